@@ -1,0 +1,86 @@
+"""What every algorithm shares: its device, its seed, its optimiser and its weights."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from drlcouple.agent import AgentSettings, Problem
+from drlcouple.errors import Error
+from drlcouple.experience import Segment
+from drlcouple.protocol import Array, Arrays
+from drlcouple.schema import Count, Positive
+from drlcouple_agents.policy import FrozenPolicy, Policy
+
+
+class Settings(AgentSettings, frozen=True):
+    network: str = "mlp"
+    hidden: tuple[Count, ...] = (128, 128)
+    channels: tuple[Count, ...] = (16, 16)
+    learning_rate: Positive = 1e-3
+    threads: Count = 1
+
+
+class Agent(nn.Module):
+    """A subclass sets `policy` and implements `learn`. Every network that it holds is saved."""
+
+    Settings: ClassVar[type[AgentSettings]] = Settings
+    networks: ClassVar[tuple[str, ...]] = ("mlp", "conv")
+    choices_only: ClassVar[bool] = False
+    policy: Policy
+
+    def __init__(self, problem: Problem, settings: Any) -> None:
+        super().__init__()
+        self.spec, self.scaling, self.settings = problem.spec, problem.scaling, settings
+        self.device = torch.device(settings.device)
+        self.rng = np.random.default_rng(settings.seed)
+        torch.manual_seed(int(self.rng.integers(2**63)))
+        torch.set_num_threads(settings.threads)
+
+    @classmethod
+    def check(cls, settings: Any) -> None:
+        if settings.network not in cls.networks and ".py:" not in settings.network:
+            raise Error(
+                f"agent.network = {settings.network!r}: {settings.algo} takes "
+                f"{', '.join(cls.networks)}, or a module of your own such as 'network.py:Net'"
+            )
+        try:
+            torch.zeros(1, device=settings.device).item()
+        except (AssertionError, ImportError, RuntimeError) as error:
+            reason = str(error).splitlines()[0]
+            raise Error(f"agent.device = {settings.device!r} cannot be used: {reason}") from None
+
+    def learn(self, segments: Sequence[Segment], version: int, progress: float) -> dict[str, float]:
+        raise NotImplementedError
+
+    def optimizer(self, parameters: Iterable[Any], **options: Any) -> torch.optim.Adam:
+        """Moves the agent to its device, since fused Adam needs the parameters in place."""
+        self.to(self.device)
+        options = {"lr": self.settings.learning_rate, "fused": True} | options
+        return torch.optim.Adam(parameters, **options)
+
+    def tensor(self, array: Array) -> Tensor:
+        return torch.as_tensor(array, dtype=torch.float32, device=self.device)
+
+    def freeze(self) -> FrozenPolicy:
+        return FrozenPolicy(copy.deepcopy(self.policy).to(self.device), self.device)
+
+    def weights(self) -> Arrays:
+        return {name: t.cpu().numpy().copy() for name, t in self.state_dict().items()}
+
+    def load_weights(self, weights: Arrays) -> None:
+        own = {name: tuple(tensor.shape) for name, tensor in self.state_dict().items()}
+        given = {name: array.shape for name, array in weights.items()}
+        for name in sorted(own.keys() | given.keys()):
+            if own.get(name) != given.get(name):
+                raise Error(
+                    f"the saved networks are not this agent's: {name} has shape {given.get(name)} "
+                    f"there and {own.get(name)} here. Use the same algorithm, agent.network and "
+                    "agent.hidden."
+                )
+        self.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})

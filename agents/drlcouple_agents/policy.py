@@ -1,0 +1,43 @@
+"""The part of an agent that acts."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+from drlcouple.protocol import Array
+
+
+class Policy(nn.Module):
+    noise_size: int = 0
+    memory_size: int = 0
+
+    def forward(
+        self, observation: Tensor, noise: Tensor, memory: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Rows of scaled observations to (actions, their log-likelihoods, the new memory).
+
+        `noise` is standard normal and is the only source of chance. Zeros give the best action.
+        """
+        raise NotImplementedError
+
+
+class FrozenPolicy:
+    """A policy's own copy, as the server calls it: on NumPy arrays."""
+
+    def __init__(self, policy: Policy, device: torch.device) -> None:
+        self._policy, self._device = policy.eval().requires_grad_(False), device
+        self.noise_size, self.memory_size = policy.noise_size, policy.memory_size
+
+    def act(self, observation: Array, noise: Array, memory: Array) -> tuple[Array, Array, Array]:
+        inputs = (
+            torch.from_numpy(array).to(self._device) for array in (observation, noise, memory)
+        )
+        with torch.inference_mode():
+            action, likelihood, memory = (t.cpu().numpy() for t in self._policy.forward(*inputs))
+        return action, likelihood, memory
+
+
+def uniform(noise: Tensor) -> Tensor:
+    """Standard normal noise as uniform noise in [0, 1), with 0 staying 0."""
+    return torch.erf(noise.abs() * 0.5**0.5).clamp(max=1 - 1e-6)

@@ -1,0 +1,78 @@
+"""A policy that samples: Gaussian for continuous actions, categorical for choices."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from drlcouple.agent import Problem
+from drlcouple_agents.networks import Network, gentle_start
+from drlcouple_agents.policy import Policy
+
+_HALF_LOG_TAU = 0.5 * math.log(math.tau)
+
+
+class StochasticPolicy(Policy):
+    """With `network = "lstm"`, the network also sees the output of an LSTM over observations."""
+
+    def __init__(self, problem: Problem, settings: Any) -> None:
+        super().__init__()
+        spec = problem.spec
+        self._continuous, self._choices = spec.continuous, list(spec.choices)
+        self.noise_size = spec.continuous + sum(spec.choices)
+        self.recalled = settings.memory if settings.network == "lstm" else 0
+        self.memory_size = 2 * self.recalled
+        if self.recalled:
+            self.lstm = nn.LSTM(spec.observation_size, self.recalled)
+        start = gentle_start(spec) + [0.0] * sum(spec.choices)
+        self.network = Network(
+            problem, settings, self.noise_size, extra=self.recalled, start=start, activation=nn.Tanh
+        )
+        self.log_noise = nn.Parameter(torch.full((spec.continuous,), math.log(settings.noise)))
+
+    def recall(self, observations: Tensor, memory: Tensor) -> tuple[tuple[Tensor, ...], Tensor]:
+        """For (step, row, …) observations: the networks' extra input, and the last memory."""
+        if not self.recalled:
+            return (), memory
+        hidden, cell = (half[None].contiguous() for half in memory.chunk(2, 1))
+        outputs, state = self.lstm(observations, (hidden, cell))
+        return (outputs.flatten(0, 1),), torch.cat(state, 2)[0]
+
+    def forward(
+        self, observation: Tensor, noise: Tensor, memory: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        recalled, memory = self.recall(observation[None], memory)
+        outputs = self.network.forward(observation, *recalled)
+        split = self._continuous
+        action = torch.addcmul(outputs[:, :split], self.log_noise.exp(), noise[:, :split])
+        if self._choices:
+            gumbel = -torch.log(-torch.special.log_ndtr(noise[:, split:]))
+            scores = (outputs[:, split:] + gumbel).split(self._choices, 1)
+            action = torch.cat([action, *(s.argmax(1, keepdim=True) for s in scores)], 1)
+        return action, self.log_likelihood(outputs, action), memory
+
+    def log_likelihood(self, outputs: Tensor, action: Tensor) -> Tensor:
+        split, log_noise = self._continuous, self.log_noise
+        error = (action[:, :split] - outputs[:, :split]) * (-log_noise).exp()
+        total = -0.5 * error.square().sum(1) - (log_noise.sum() + split * _HALF_LOG_TAU)
+        for column, logs in enumerate(self._choice_logs(outputs), split):
+            total = total + logs.gather(1, action[:, column, None].long())[:, 0]
+        return total
+
+    def entropy(self, outputs: Tensor) -> Tensor:
+        total = self.log_noise.sum() + self._continuous * (0.5 + _HALF_LOG_TAU)
+        for logs in self._choice_logs(outputs):
+            total = total - (logs.exp() * logs).sum(1).mean()
+        return total
+
+    def overshoot(self, outputs: Tensor) -> Tensor:
+        """How far the means lie out of bounds, where all samples clip alike and teach nothing."""
+        return (outputs[:, : self._continuous].abs() - 1.1).relu().square().sum(1).mean()
+
+    def _choice_logs(self, outputs: Tensor) -> list[Tensor]:
+        if not self._choices:
+            return []
+        return [x.log_softmax(1) for x in outputs[:, self._continuous :].split(self._choices, 1)]

@@ -1,0 +1,3 @@
+from drlcouple.cli import main
+
+main()

@@ -1,0 +1,184 @@
+"""The case file: what it may hold, and reading it."""
+
+from __future__ import annotations
+
+import glob
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import tomli
+from msgspec import Meta, Struct
+
+from drlcouple.agent import AgentSettings, agent_names, find_agent
+from drlcouple.errors import Error
+from drlcouple.schema import Count, Positive, convert, unknown_key
+
+Param = bool | int | float | str | list[float]
+_SHELL_OPERATORS = {"&&", "||", "|", ";", "&", ">", ">>", "<", "2>&1"}
+
+
+class SolverSettings(Struct, frozen=True):
+    command: str | list[str] = ""
+    dir: str = ""
+    count: Annotated[int, Meta(ge=1, le=65536)] | None = None
+    ranks: Count = 1
+    env: dict[str, str | int | float] = {}
+    conda: str = ""
+    build: Literal["", "c", "openfoam"] = ""
+    prepare: str | list[str] = ""
+    inputs: list[str] = []
+    step_timeout: Positive | None = None
+    max_failures: Count = 50
+    listen: str = ""
+
+
+class TaskSettings(Struct, frozen=True):
+    observe: Annotated[list[str], Meta(min_length=1)] | str | None = None
+    reward: str = "reward"
+    terminate: str = ""
+    episode_steps: Count | None = None
+    per_agent: bool = False
+    scale: dict[str, Annotated[float, Meta(ge=-1e300, le=1e300)]] = {}
+    fields: list[str] | None = None
+    history: Annotated[int, Meta(ge=1, le=1024)] = 1
+    observe_control: bool = False
+    params: dict[str, Param] | str = {}
+    neutral: dict[str, float | list[Any]] = {}
+    levels: Annotated[int, Meta(ge=2, le=4096)] | None = None
+    divergence: Annotated[float, Meta(gt=1)] = 1e6
+    files: list[str] = []
+
+
+class Case(Struct, frozen=True):
+    folder: Path
+    solver: SolverSettings
+    task: TaskSettings
+    agent: AgentSettings
+
+    def tables(self) -> dict[str, Any]:
+        return {name: msgspec.to_builtins(getattr(self, name)) for name in _TABLES}
+
+    def path(self, text: str) -> Path:
+        return self.folder / Path(text.replace("{case}", str(self.folder))).expanduser()
+
+    def matches(self, key: str, pattern: str) -> list[Path]:
+        """What a glob finds, relative to the case's folder. Finding nothing is a mistake."""
+        pattern = pattern.replace("{case}", glob.escape(str(self.folder)))
+        found = sorted(glob.glob(pattern, root_dir=self.folder, recursive=True))  # noqa: PTH207
+        if not found:
+            raise Error(f"{key}: nothing matches {pattern!r} in {self.folder}")
+        return [self.folder / name for name in found]
+
+    def words(self, key: Literal["command", "prepare"]) -> list[str]:
+        """A command's words. They are split before expansion, so that paths may hold spaces."""
+        command = getattr(self.solver, key)
+        try:
+            words = shlex.split(command) if isinstance(command, str) else command
+        except ValueError as error:
+            raise Error(f"solver.{key} cannot be split into words: {error}") from None
+        if isinstance(command, str) and _SHELL_OPERATORS.intersection(words):
+            raise Error(f"solver.{key} runs without a shell: use a script, or sh -c '…'")
+        return [self.expand(word) for word in words]
+
+    def expand(self, text: str) -> str:
+        values = {"case": self.folder, "python": sys.executable, "ranks": self.solver.ranks}
+        return re.sub(r"\{(case|python|ranks)\}", lambda match: str(values[match[1]]), text)
+
+
+_TABLES = ("solver", "task", "agent")
+
+
+def load_case(path: Path | None, overrides: Mapping[str, Any] | None = None) -> Case:
+    """Read and check a case file. `overrides` has dotted keys, such as `agent.steps`."""
+    if path is None:
+        return build_case({}, Path.cwd(), overrides)
+    path = path / "case.toml" if path.is_dir() else path
+    try:
+        tables = tomli.loads(path.read_text(encoding="utf-8-sig"))
+        return build_case(tables, path.absolute().parent, overrides)
+    except OSError as error:
+        raise Error(f"cannot read the case file {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise Error(f"{path} is not UTF-8 text ({error}); save it as UTF-8") from None
+    except (tomli.TOMLDecodeError, Error) as error:
+        raise Error(f"{path}: {error}") from None
+
+
+def build_case(
+    tables: Mapping[str, Any], folder: Path, overrides: Mapping[str, Any] | None = None
+) -> Case:
+    changes = _nest(overrides or {})
+    for name, table in [*tables.items(), *changes.items()]:
+        if name not in _TABLES:
+            keys = [f"{t}.{key}" for t, kind in _KINDS.items() for key in kind.__struct_fields__]
+            raise unknown_key(name, "", [*_TABLES, *keys])
+        if not isinstance(table, dict):
+            raise Error(f"{name} must be a table: write [{name}] above its keys")
+    solver, task = (_merge(tables.get(n, {}), changes.get(n, {})) for n in ("solver", "task"))
+    case = Case(
+        folder,
+        convert(solver, SolverSettings, "solver"),
+        convert(task, TaskSettings, "task"),
+        _agent_settings(tables.get("agent", {}), changes.get("agent", {})),
+    )
+    case.words("command"), case.words("prepare")
+    return case
+
+
+_KINDS: dict[str, type[Struct]] = dict(
+    zip(_TABLES, (SolverSettings, TaskSettings, AgentSettings), strict=True)
+)
+
+
+def _agent_settings(written: dict[str, Any], changes: dict[str, Any]) -> AgentSettings:
+    """[agent], then [agent.ALGO], then the overrides. Other algorithms' keys do not apply."""
+    own = str(written.get("algo", "ppo")).lower()
+    algo = str(changes.get("algo", own)).lower()
+    kind = find_agent(algo).Settings
+    table: dict[str, Any] = {}
+    for layer in (written, changes):
+        shared = {key: value for key, value in layer.items() if key not in agent_names()}
+        if layer is written and algo != own:
+            convert(shared, find_agent(own).Settings, "agent")
+            shared = {key: shared[key] for key in shared if key in kind.__struct_fields__}
+        for name in agent_names():
+            if name in layer:
+                convert(layer[name], find_agent(name).Settings, f"agent.{name}")
+        table |= shared | layer.get(algo, {})
+    return convert(table | {"algo": algo}, kind, "agent")
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
+    """`KEY=VALUE` as on the command line. A value that is not TOML is a text."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise Error(f"--set takes KEY=VALUE, such as agent.gamma=0.97; got {assignment!r}")
+        try:
+            overrides[key] = tomli.loads(f"value = {text}")["value"]
+        except tomli.TOMLDecodeError:
+            overrides[key] = text
+    return overrides
+
+
+def _nest(dotted: Mapping[str, Any]) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for key, value in dotted.items():
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        nested = _merge(nested, value)
+    return nested
+
+
+def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        both = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = _merge(merged[key], value) if both else value
+    return merged

@@ -1,0 +1,211 @@
+"""The one loop that plays episodes on solvers, for training, evaluation and Gymnasium alike."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections import defaultdict
+from typing import Any, Protocol
+
+import numpy as np
+
+from drlcouple.actor import Actor
+from drlcouple.episode import Decision, Episode, Plan
+from drlcouple.errors import SolverError
+from drlcouple.experience import End
+from drlcouple.health import DivergedError, UsualSizes
+from drlcouple.protocol import Array, Message
+from drlcouple.roster import Left, Roster, Slot
+from drlcouple.task import Coupling, Task
+
+_ENDS = (None, "terminated", "truncated", "diverged")
+_WARNINGS = 3
+
+log = logging.getLogger(__name__)
+
+
+class Director(Protocol):
+    """Decides what the solvers do. Returning None leaves a solver waiting."""
+
+    def plan(self, slot: int) -> Plan | None:
+        """The next episode for a slot that has none."""
+
+    def actor(self, episode: Episode) -> Actor | None:
+        """Who chooses this episode's next action. Not asked for a baseline."""
+
+    def stepped(self, episode: Episode) -> None:
+        """The episode has one more step."""
+
+    def ended(self, episode: Episode) -> None:
+        """The episode is over. `end` is None if its solver left before the first control."""
+
+
+class Collector:
+    def __init__(self, roster: Roster, task: Task, max_failures: int, tiled: bool = True) -> None:
+        self.roster, self.task = roster, task
+        self.episodes: dict[int, Episode] = {}  # running, by slot
+        self.idle: set[int] = set()  # slots whose solver waits for an episode
+        self.ready: set[int] = set()  # slots whose solver waits for controls
+        self._max_failures, self._tiled = max_failures, tiled
+        self._couplings: dict[int, Coupling] = {}
+        # Kept for each slot, so that what counts as diverged does not depend on timing.
+        self._sizes: dict[int, UsualSizes] = defaultdict(
+            lambda: UsualSizes(task.settings.divergence)
+        )
+        self._failures: dict[int, int] = defaultdict(int)
+        self._warnings = 0
+        self._solver_seconds, self._clock = 0.0, 0.0
+
+    @property
+    def busy_share(self) -> float:
+        """The share of time that solvers have computed since the first episode; a lower bound."""
+        return (
+            min(self.roster.busy_seconds / self._solver_seconds, 1.0)
+            if self._solver_seconds
+            else 0.0
+        )
+
+    def turn(self, director: Director, seconds: float = 0.1) -> None:
+        """Answer every solver that the director allows, then wait for news and take it in."""
+        for index in sorted(self.idle):
+            if plan := director.plan(index):
+                self._begin(self.roster.slots[index], plan)
+        self._answer(director)
+        for slot, event in self.roster.poll(seconds):
+            try:
+                if isinstance(event, Message):
+                    self._receive(slot, event, director)
+            except SolverError as error:
+                event = self.roster.refuse(slot, str(error))
+            if isinstance(event, Left):
+                self._part(slot, event, director)
+        if self._clock:
+            now = time.monotonic()
+            self._solver_seconds += (now - self._clock) * len(self.roster.active)
+            self._clock = now
+
+    def _begin(self, slot: Slot, plan: Plan) -> None:
+        if not slot.peer:
+            return
+        self._clock = self._clock or time.monotonic()
+        self.idle.remove(slot.index)
+        self.episodes[slot.index] = episode = Episode(plan, slot.index)
+        params = self.task.params(episode.seed, plan.purpose)
+        if plan.output:
+            params["output"] = str(plan.output.absolute())
+        reset = {"type": "reset", "seed": episode.seed, "purpose": plan.purpose, "params": params}
+        self.roster.send(slot, reset)
+
+    def _answer(self, director: Director) -> None:
+        batches: dict[Actor, list[Episode]] = defaultdict(list)
+        for index in sorted(self.ready):
+            episode = self.episodes[index]
+            if episode.plan.baseline:
+                self.act(episode, None)
+            elif actor := director.actor(episode):
+                batches[actor].append(episode)
+        for actor, episodes in batches.items():
+            for episode, decision in zip(
+                episodes, actor.decide(episodes, self._tiled), strict=True
+            ):
+                self.act(episode, decision.action, decision)
+
+    def act(self, episode: Episode, action: Array | None, decision: Decision | None = None) -> None:
+        """Send a ready episode its controls: for `action`, or the neutral ones."""
+        actions = self._couplings[episode.slot].actions
+        controls = actions.neutral if action is None else actions.controls(action)
+        self.ready.remove(episode.slot)
+        episode.decide(controls, decision)
+        self.roster.send(self.roster.slots[episode.slot], {"type": "act"}, controls)
+
+    def abandon(self, episode: Episode) -> None:
+        """Drop a ready episode, so that its solver can be given another."""
+        self.ready.remove(episode.slot)
+        del self.episodes[episode.slot]
+        self.idle.add(episode.slot)
+
+    def _receive(self, slot: Slot, message: Message, director: Director) -> None:
+        kind = message.header["type"]
+        if kind == "hello":
+            self._couplings[slot.index] = self.task.admit(message.header)
+            self.idle.add(slot.index)
+            return
+        episode = self.episodes[slot.index]
+        try:
+            end = "truncated" if kind == "next" else self._observe(episode, message, director)
+            cause = ""
+        except DivergedError as error:
+            end, cause = "diverged", str(error)
+        if end:
+            self.idle.add(slot.index)
+            self._finish(slot, end, cause, director)
+        else:
+            self.ready.add(slot.index)
+
+    def _observe(self, episode: Episode, message: Message, director: Director) -> End | None:
+        task, coupling, signals = self.task, self._couplings[episode.slot], message.arrays
+        end: Any = message.header.get("end")
+        if end not in _ENDS:
+            raise SolverError(f"it sent the unknown end {end!r:.80}")
+        if end == "diverged":
+            raise DivergedError("it said so")
+        task.check(coupling, signals)
+        sizes = self._sizes[episode.slot]
+        if not episode.in_flight:
+            # The first exchange earns nothing, so only what is observed has to make sense.
+            observation = task.observe(coupling, signals, coupling.actions.neutral, None)
+            sizes.calm(task.observed(signals))
+            episode.observation = observation
+            return end  # type: ignore[no-any-return]
+        calm = sizes.calm(signals)
+        controls = episode.controls
+        observation = task.observe(coupling, signals, controls, episode.observation)
+        reward = task.reward(coupling, signals, controls)
+        if task.computes_reward:
+            calm &= sizes.calm({task.settings.reward: reward})
+        episode.advance(observation, reward, calm)
+        if episode.plan.record:
+            named = {"signals": signals, "controls": controls}
+            step = {f"{kind}/{n}": np.array(a) for kind in named for n, a in named[kind].items()}
+            episode.trajectory.append(step | {"rewards": reward.squeeze()})
+        director.stepped(episode)
+        if end == "terminated" or task.terminated(signals, controls):
+            return "terminated"
+        return "truncated" if end or episode.steps == episode.plan.horizon else None
+
+    def _part(self, slot: Slot, left: Left, director: Director) -> None:
+        self.idle.discard(slot.index)
+        self.ready.discard(slot.index)
+        episode = self.episodes.get(slot.index)
+        if episode and (episode.steps or episode.in_flight):
+            # A solver that was waiting for us cannot have been harmed by its last control.
+            blameless = left.end == "diverged" and not episode.in_flight
+            self._finish(slot, "lost" if blameless else left.end, left.cause, director)
+            return
+        if left.cause and not slot.token:
+            log.warning("%s left: %s", slot, left.cause)
+        if episode:
+            director.ended(self.episodes.pop(slot.index))
+
+    def _finish(self, slot: Slot, end: End, cause: str, director: Director) -> None:
+        episode = self.episodes.pop(slot.index)
+        steps = episode.steps
+        episode.finish(end, cause)
+        if episode.steps > steps:
+            director.stepped(episode)
+        director.ended(episode)
+        if end in ("terminated", "truncated") and steps:
+            self._failures[slot.index] = 0
+            return
+        cause = cause or "its episode ended before the first step"
+        self._failures[slot.index] += 1
+        if self._failures[slot.index] >= (
+            self._max_failures if episode.steps else min(self._max_failures, 10)
+        ):
+            count = self._failures[slot.index]
+            raise self.roster.failure(slot, f"{count} episodes in a row failed. The last: {cause}")
+        if self._warnings < _WARNINGS and not slot.retired:
+            self._warnings += 1
+            more = " Further ones are only counted." if self._warnings == _WARNINGS else ""
+            what = f"an episode ended as {end} at step {episode.steps}: {cause}.{more}"
+            log.warning("%s", f"{slot}: {what}" if slot.peer else self.roster.describe(slot, what))

@@ -1,0 +1,126 @@
+"""Child processes that write to a log and never outlive the server."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import functools
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import psutil
+
+from drlcouple.errors import Error
+
+_GRACE_SECONDS = 3
+
+
+@functools.cache
+def _reaper(owner: int) -> subprocess.Popen[bytes]:
+    script = Path(__file__).with_name("reaper.py")
+    reaper = subprocess.Popen(
+        [sys.executable, "-I", "-S", script],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        bufsize=0,
+        start_new_session=True,
+    )
+
+    @atexit.register
+    def dismiss() -> None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            reaper.communicate(timeout=2 * _GRACE_SECONDS)
+
+    return reaper
+
+
+def _tell_reaper(line: str) -> None:
+    pipe = _reaper(os.getpid()).stdin
+    assert pipe
+    with contextlib.suppress(BrokenPipeError, ValueError):
+        pipe.write(f"{line}\n".encode())
+
+
+class Child:
+    """A command in a process group of its own, with its output appended to `log`."""
+
+    def __init__(
+        self, what: str, command: Sequence[str], cwd: Path, env: Mapping[str, str], log: Path
+    ) -> None:
+        self.log = log
+        log.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with log.open("ab") as output:
+                self.process = subprocess.Popen(
+                    command,
+                    cwd=cwd,
+                    env={**env, "PWD": str(cwd.absolute())},
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=subprocess.STDOUT,
+                    start_new_session=True,
+                )
+        except OSError as error:
+            raise Error(f"cannot start {what}: {command[0]!r}: {error.strerror}") from None
+        _tell_reaper(f"+{self.process.pid}")
+
+
+def end_children(children: Iterable[Child]) -> None:
+    """Ask with TERM, insist with KILL. MPI ranks leave the group, so descendants count too."""
+    children = list(children)
+    family: list[psutil.Process] = []
+    for child in children:
+        if child.process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                family += psutil.Process(child.process.pid).children(recursive=True)
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        for child in children:
+            with contextlib.suppress(OSError):
+                os.killpg(child.process.pid, number)
+                os.killpg(child.process.pid, signal.SIGCONT)
+        for member in family:
+            with contextlib.suppress(psutil.Error):
+                member.send_signal(number)
+        wait_for(children, _GRACE_SECONDS)
+    for child in children:
+        _tell_reaper(f"-{child.process.pid}")
+
+
+def wait_for(children: Iterable[Child], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    for child in children:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            child.process.wait(max(0, deadline - time.monotonic()))
+
+
+def describe_exit(status: int) -> str:
+    if status < 0:
+        return f"was ended by signal {-status} ({signal.strsignal(-status)})"
+    return f"exited with status {status}"
+
+
+def log_tail(log: Path, lines: int = 25) -> str:
+    with log.open("rb") as stream:
+        stream.seek(max(0, log.stat().st_size - 8000))
+        tail = stream.read().decode(errors="replace").strip().splitlines()[-lines:]
+    if not tail:
+        return f"Its log, {log}, is empty."
+    return "\n".join([f"The end of {log}:", *(f"  | {line}" for line in tail)])
+
+
+def run_to_end(
+    what: str, command: Sequence[str], cwd: Path, env: Mapping[str, str], log: Path
+) -> None:
+    child = Child(what, command, cwd, env, log)
+    try:
+        status = child.process.wait()
+    finally:
+        end_children([child])
+    if status:
+        raise Error(f"{what} {describe_exit(status)}. {log_tail(log)}")

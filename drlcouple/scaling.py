@@ -1,0 +1,145 @@
+"""Running statistics that bring observations and rewards to a size that networks can learn."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import astuple, replace
+
+import numpy as np
+
+from drlcouple.experience import Segment
+from drlcouple.health import RewardRange
+from drlcouple.protocol import Array, Arrays
+from drlcouple.spec import Spec
+
+_CLIP = 10.0  # standard deviations
+_LONGEST_HORIZON = 1000.0
+
+
+class Moments:
+    """The mean and variance of each channel, in float64, by Chan's pairwise update."""
+
+    def __init__(self, channels: int) -> None:
+        self.count = np.zeros(channels)
+        self.mean = np.zeros(channels)
+        self.variance = np.zeros(channels)
+
+    def update(self, rows: Array, channel: Array) -> None:
+        """`channel` says which channel each column of `rows` belongs to."""
+        if not rows.size:
+            return
+        count = len(rows) * np.bincount(channel)
+        mean = np.bincount(channel, rows.sum(0, dtype=np.float64)) / count
+        squares = np.bincount(channel, np.square(rows - mean[channel]).sum(0))
+        total, shift = self.count + count, mean - self.mean
+        self.variance = (
+            self.variance * self.count + squares + shift**2 * self.count * count / total
+        ) / total
+        self.mean = self.mean + shift * count / total
+        self.count = total
+
+    @property
+    def deviation(self) -> Array:
+        """Zero for a channel that varies by no more than rounding."""
+        deviation = np.sqrt(self.variance)
+        return np.where(deviation > 1e-11 * np.abs(self.mean), deviation, 0.0)
+
+
+class Scaling:
+    def __init__(self, spec: Spec, gamma: float, enabled: bool = True) -> None:
+        self._gamma, self._enabled = gamma, enabled
+        channels, start = [], 0
+        for part in spec.parts:
+            channels.append(start + np.arange(part.size) % max(part.channels, 1))
+            start += part.channels
+        self._channel = np.concatenate(channels)
+        self._history = spec.history
+        self._observed = Moments(start)
+        self._going, self._ending = Moments(1), Moments(1)  # rewards, by whether they terminate
+        self.range = RewardRange()
+        self._refresh()
+
+    def update(self, segments: Sequence[Segment]) -> None:
+        healthy = [segment for segment in segments if len(segment.healthy_rewards)]
+        if not healthy:
+            return
+        frame, single = len(self._channel), np.zeros(1, int)
+        newest = [s.healthy_observations[..., -frame:].reshape(-1, frame) for s in healthy]
+        self._observed.update(np.concatenate(newest), self._channel)
+        ended = [s.end == "terminated" for s in healthy]
+        parts = [
+            np.split(s.healthy_rewards, [len(s.healthy_rewards) - e])
+            for s, e in zip(healthy, ended, strict=True)
+        ]
+        for moments, pieces in zip(
+            (self._going, self._ending), zip(*parts, strict=True), strict=True
+        ):
+            rewards = np.concatenate([piece.ravel() for piece in pieces])
+            moments.update(rewards[:, None], single)
+            self.range |= RewardRange.of(rewards, any(ended))
+        self._refresh()
+
+    def _refresh(self) -> None:
+        channel = np.tile(self._channel, self._history)
+        deviation = self._observed.deviation
+        self._mean = self._observed.mean[channel]
+        self._gain = np.divide(1, deviation, np.zeros_like(deviation), where=deviation > 0)[channel]
+        self.level, self.unit = 0.0, 1.0
+        going, ending = self._going, self._ending
+        if not self._enabled or not (count := float(going.count[0] + ending.count[0])):
+            return
+        # `level` is the constant value that satisfies Bellman's equation on average.
+        share = np.concatenate([going.count, ending.count]) / count
+        means = np.concatenate([going.mean, ending.mean])
+        horizon = 1 / max(1 - self._gamma * share[0], 1 / _LONGEST_HORIZON)
+        self.level = float(share @ means * horizon)
+        # `unit` is how far returns would spread about it if rewards were independent.
+        gap = means[0] + self._gamma * self.level - means[1]
+        variance = share @ np.concatenate([going.deviation, ending.deviation]) ** 2
+        spread = math.sqrt(variance + share.prod() * gap**2)
+        self.unit = (spread or abs(float(share @ means)) or 1.0) * math.sqrt(horizon)
+
+    def observations(self, raw: Array) -> Array:
+        """Standardised, as float32. A channel that has never varied reads zero."""
+        if not self._enabled:
+            return raw.astype(np.float32)
+        scaled: Array = ((raw - self._mean) * self._gain).clip(-_CLIP, _CLIP)
+        return scaled.astype(np.float32)
+
+    def rewards(self, raw: Array, final: Array, diverged: Array) -> Array:
+        """Rewards for a critic that predicts (value − level) / unit.
+
+        V = r + γV′ becomes v = (r + γ·level − level) / unit + γv′, without the γ terms where
+        nothing follows. So the rewards themselves are not shifted, and ending an episode is worth
+        exactly what it was.
+        """
+        known = self.range
+        if slack := known and 10 * (known.best - known.worst or abs(known.best)):
+            # Rewards that are not yet known to be healthy may be the run-up to a divergence.
+            raw = raw.clip(known.worst - slack, known.best + slack)
+        forever = known.floor / max(1 - self._gamma, 1 / _LONGEST_HORIZON)
+        earned = np.where(diverged, forever, raw + ~final * (self._gamma * self.level))
+        return ((earned - self.level) / self.unit).astype(np.float32)
+
+    def tame(self, segment: Segment) -> Segment:
+        """The run-up to a divergence earns between the floor and the best healthy reward."""
+        if segment.end != "diverged" or not self.range:
+            return segment
+        return replace(segment, rewards=segment.rewards.clip(self.range.floor, self.range.best))
+
+    def _moments(self) -> dict[str, Moments]:
+        return {"observed": self._observed, "going": self._going, "ending": self._ending}
+
+    def state(self) -> Arrays:
+        state = {
+            name: np.array([m.count, m.mean, m.variance]) for name, m in self._moments().items()
+        }
+        return state | {"range": np.array(astuple(self.range), np.float64)}
+
+    def load(self, state: Arrays) -> None:
+        for name, moments in self._moments().items():
+            moments.count, moments.mean, moments.variance = state[name]
+        worst, best, terminates = state["range"].tolist()
+        self.range = RewardRange(worst, best, bool(terminates))
+        self._refresh()

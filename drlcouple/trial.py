@@ -1,0 +1,52 @@
+"""A fixed set of episodes under a deterministic policy or the neutral control."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Sequence
+
+from drlcouple.episode import Episode, Plan
+from drlcouple.health import RewardRange
+
+_OPEN_ENDED_STEPS = 1000
+
+
+def trial_horizon(episode_steps: int | None, longest_episode: int) -> int:
+    """Where the solver ends episodes, a good policy may keep one going for ever."""
+    return episode_steps or max(_OPEN_ENDED_STEPS, 2 * longest_episode)
+
+
+class Trial:
+    """Each episode belongs to one slot, so that timing does not decide who plays what."""
+
+    def __init__(self, plans: Sequence[Plan]) -> None:
+        self._plans = list(plans)
+        self._waiting = dict(enumerate(plans))
+        self._played: dict[Plan, Episode] = {}
+
+    def take(self, slot: int, active: Sequence[int]) -> Plan | None:
+        mine = (index for index in self._waiting if active[index % len(active)] == slot)
+        index = next(mine, None)
+        return None if index is None else self._waiting.pop(index)
+
+    def record(self, episode: Episode) -> None:
+        """An episode cut short from outside says nothing of the policy, and is played again."""
+        if episode.end in (None, "lost"):
+            self._waiting[self._plans.index(episode.plan)] = episode.plan
+        else:
+            self._played[episode.plan] = episode
+
+    @property
+    def done(self) -> bool:
+        return len(self._played) == len(self._plans)
+
+    def episodes(self, baseline: bool) -> list[Episode]:
+        return [self._played[plan] for plan in self._plans if plan.baseline == baseline]
+
+    def returns(self, baseline: bool, known: RewardRange) -> list[float]:
+        for episode in self._played.values():
+            known |= episode.rewards_seen
+        return [episode.score(known, 0) for episode in self.episodes(baseline)]
+
+    def mean_return(self, baseline: bool, known: RewardRange) -> float:
+        return statistics.fmean(self.returns(baseline, known))
