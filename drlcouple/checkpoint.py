@@ -42,7 +42,7 @@ class Checkpoint:
     def load(cls, path: Path) -> Checkpoint:
         groups: dict[str, Arrays] = {"weights": {}, "scaling": {}}
         try:
-            with safetensors.safe_open(path, "np") as file:  # type: ignore[no-untyped-call]
+            with safetensors.safe_open(path, "np") as file:
                 check_format(int(file.metadata()["format"]), path)
                 facts = msgspec.json.decode(file.metadata()["facts"], type=Facts)
                 for key in file.keys():  # noqa: SIM118

@@ -106,16 +106,14 @@ class Hub:
         Afterwards `arrival` is the earliest time at which these messages can have come.
         """
         start = time.monotonic()
-        ready = dict(
-            self._poller.poll(
-                1000 * min(seconds, 0.002) if self._closed or self._gone else 1000 * seconds
-            )
-        )
+        if self._closed or self._gone:
+            seconds = min(seconds, 0.002)
+        ready = dict(self._poller.poll(round(1000 * seconds)))
         now = time.monotonic()
         self.arrival = now if now - start > 2e-4 else self._drained
         if self._monitor in ready or self._closed:
             self._find_gone(now)
-        events = []
+        events: list[Event] = []
         while len(events) < _BATCH:
             try:
                 peer = self._socket.recv(_NOBLOCK)

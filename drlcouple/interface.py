@@ -66,4 +66,4 @@ def _fits(ours: Control, theirs: Control, per_agent: bool, force: bool) -> bool:
         (box.low.min(0), box.high.max(0)) if per_agent else (box.low, box.high)
         for box in (ours, theirs)
     ]
-    return bool(np.allclose(*bounds, rtol=1e-6, atol=0))
+    return bool(np.allclose(bounds[0], bounds[1], rtol=1e-6, atol=0))

@@ -86,7 +86,7 @@ def _prepared(case: Case, source: Path | None, env: dict[str, str], log_file: Pa
     inputs += [case.path(solver.conda)] if solver.conda else []
     inputs += [path for glob in solver.inputs for path in case.matches("solver.inputs", glob)]
     named = (Path(word) for word in command if word.startswith(f"{case.folder}{os.sep}"))
-    inputs += filter(Path.exists, named)
+    inputs += [path for path in named if path.exists()]
 
     def make(folder: Path) -> None:
         log.info("Preparing the case. This is reused while its inputs are unchanged.")

@@ -54,7 +54,7 @@ class Run:
             case_folder=str(case.folder),
             case=_finite(case.tables()),
             code=code.store(folder / "task"),
-            init_from=init_from and str(init_from.absolute()),
+            init_from=str(init_from.absolute()) if init_from else None,
             versions=versions | {"python": platform.python_version()},
         )
         write_atomically(

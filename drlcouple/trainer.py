@@ -49,7 +49,7 @@ class Trainer:
         self._unscored: list[tuple[Episode, dict[str, object]]] = []
         self._ends: Counter[str] = Counter()
         self._returns: deque[float] = deque(maxlen=20)
-        self._sums: Counter[str] = Counter()
+        self._sums: dict[str, float] = defaultdict(float)
         self._started = self._saved = 0.0
 
     def train(self, display: Display) -> Status:
@@ -95,7 +95,9 @@ class Trainer:
         while learner.reports:
             steps, figures = learner.reports.popleft()
             count = figures.pop("steps")
-            self._sums.update(steps=count, **{k: figures[k] * count for k in ("lag", "learned")})  # type: ignore[arg-type]
+            self._sums["steps"] += count
+            for name in ("lag", "learned"):
+                self._sums[name] += count * figures[name]
             self._journal.scalars("train", figures, steps)
             self._score_episodes()
             if steps < self._case.agent.steps:

@@ -109,7 +109,7 @@ def _plain(path: Path) -> Path:
 
 def _installed(path: Path) -> bool:
     homes = (sys.prefix, sys.base_prefix, Path(__file__).parent)
-    return "__pycache__" in path.parts or any(map(path.is_relative_to, homes))
+    return "__pycache__" in path.parts or any(path.is_relative_to(home) for home in homes)
 
 
 def _imported_files() -> dict[str, Path]:

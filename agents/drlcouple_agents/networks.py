@@ -29,7 +29,7 @@ def mlp(
 def _split(spec: Spec, observation: Tensor) -> Sequence[Tensor]:
     """Each part as (row, history, values)."""
     frames = observation.unflatten(1, (spec.history, -1))
-    return frames.split([part.size for part in spec.parts], 2)
+    return torch.split(frames, [part.size for part in spec.parts], 2)
 
 
 def _grid(part: Part) -> tuple[int, ...]:

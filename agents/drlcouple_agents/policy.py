@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 from drlcouple.protocol import Array
+
+HALF_LOG_TAU = 0.5 * math.log(math.tau)  # of the Gaussian density
 
 
 class Policy(nn.Module):

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from drlcouple.agent import Problem
 from drlcouple.experience import Segment
+from drlcouple.protocol import Array
 from drlcouple.schema import Count, Fraction, NonNegative, Positive
 from drlcouple_agents.agent import Agent, Settings
 from drlcouple_agents.estimators import advantages
@@ -84,7 +85,7 @@ class PPO(Agent):
         return figures
 
     @torch.no_grad()
-    def _prepare(self, rollout: Rollout, fresh: np.ndarray) -> Batch:
+    def _prepare(self, rollout: Rollout, fresh: Array) -> Batch:
         settings, policy = self.settings, self.policy
         observations = self.tensor(self.scaling.observations(rollout.observations))
         memories = self.tensor(rollout.memories)

@@ -58,4 +58,4 @@ class Rollout:
             padded = np.pad(rows, ((0, -len(rows) % length), (0, 0)), constant_values=-1)
             pieces += np.split(padded, len(padded) // length)
         joined = np.concatenate(pieces, 1)
-        return joined[(joined >= 0).any(1)]  # type: ignore[no-any-return]
+        return joined[(joined >= 0).any(1)]

@@ -10,9 +10,7 @@ from torch import Tensor, nn
 
 from drlcouple.agent import Problem
 from drlcouple_agents.networks import Network, gentle_start
-from drlcouple_agents.policy import Policy
-
-_HALF_LOG_TAU = 0.5 * math.log(math.tau)
+from drlcouple_agents.policy import HALF_LOG_TAU, Policy
 
 
 class StochasticPolicy(Policy):
@@ -57,13 +55,13 @@ class StochasticPolicy(Policy):
     def log_likelihood(self, outputs: Tensor, action: Tensor) -> Tensor:
         split, log_noise = self._continuous, self.log_noise
         error = (action[:, :split] - outputs[:, :split]) * (-log_noise).exp()
-        total = -0.5 * error.square().sum(1) - (log_noise.sum() + split * _HALF_LOG_TAU)
+        total = -0.5 * error.square().sum(1) - (log_noise.sum() + split * HALF_LOG_TAU)
         for column, logs in enumerate(self._choice_logs(outputs), split):
             total = total + logs.gather(1, action[:, column, None].long())[:, 0]
         return total
 
     def entropy(self, outputs: Tensor) -> Tensor:
-        total = self.log_noise.sum() + self._continuous * (0.5 + _HALF_LOG_TAU)
+        total = self.log_noise.sum() + self._continuous * (0.5 + HALF_LOG_TAU)
         for logs in self._choice_logs(outputs):
             total = total - (logs.exp() * logs).sum(1).mean()
         return total

@@ -1,0 +1,113 @@
+"""What the algorithms that learn from replay share: the buffer, and the ratio of updates."""
+
+from __future__ import annotations
+
+import copy
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from msgspec import Meta
+from torch import Tensor, nn
+
+from drlcouple.agent import Problem
+from drlcouple.experience import Segment
+from drlcouple.schema import Count, Fraction, Positive
+from drlcouple_agents.agent import Agent, Settings
+from drlcouple_agents.replay import Priorities, Replay
+from drlcouple_agents.rollout import Rollout
+
+M = TypeVar("M", bound=nn.Module)
+
+
+class OffPolicySettings(Settings, frozen=True):
+    rollout_steps: Count = 16
+    max_lag: Count = 16
+    batch_size: Count = 128
+    replay_size: Count = 1_000_000
+    warmup_steps: Annotated[int, Meta(ge=0)] = 200
+    updates_per_step: Positive = 1.0
+    n_step: Annotated[int, Meta(ge=1, le=100)] = 3
+    tau: Annotated[float, Meta(gt=0, le=1)] = 0.01
+    priority: Fraction = 0.0
+
+
+class Batch(NamedTuple):
+    """The target is `reward + discount * value(following)`."""
+
+    observation: Tensor
+    action: Tensor
+    reward: Tensor
+    discount: Tensor
+    following: Tensor
+    weight: Tensor  # undoes the bias of prioritised sampling
+
+
+class OffPolicy(Agent):
+    """A subclass implements `update`, one gradient step, and sets `figures` as it likes."""
+
+    Settings = OffPolicySettings
+
+    def __init__(self, problem: Problem, settings: Any) -> None:
+        super().__init__(problem, settings)
+        self.updates = 0
+        self.figures: dict[str, list[float]] = defaultdict(list)
+        self._replay: Replay | None = None
+        self._priorities: Priorities | None = None
+        self._steps, self._owed = 0, 0.0
+        self._sources: list[Tensor] = []
+        self._targets: list[Tensor] = []
+
+    def update(self, batch: Batch) -> Tensor:
+        """Returns the size of each row's error, from which priorities are set."""
+        raise NotImplementedError
+
+    def target_of(self, network: M) -> M:
+        """A copy that trails the network by `tau` an update."""
+        target = copy.deepcopy(network.to(self.device)).requires_grad_(False)
+        self._sources += network.parameters()
+        self._targets += target.parameters()
+        return target
+
+    def descend(self, optimizer: torch.optim.Optimizer, loss: Tensor, name: str) -> None:
+        optimizer.zero_grad()
+        loss.backward(inputs=[p for group in optimizer.param_groups for p in group["params"]])
+        optimizer.step()
+        self.figures[name].append(loss.item())
+
+    def learn(self, segments: Sequence[Segment], version: int, progress: float) -> dict[str, float]:
+        settings, rollout = self.settings, Rollout(segments)
+        if self._replay is None:
+            self._replay = Replay(settings.replay_size, rollout)
+            self._priorities = Priorities(self._replay.capacity) if settings.priority else None
+        rows = self._replay.add(rollout)
+        if self._priorities:
+            self._priorities.set(rows, self._priorities.highest)
+        before, self._steps = self._steps, self._steps + sum(map(len, segments))
+        counted = self._steps - max(before, settings.warmup_steps)
+        self._owed += settings.updates_per_step * max(counted, 0)
+        self.figures.clear()
+        while self._owed >= 1:
+            self._owed -= 1
+            self._update_once(self._replay, progress)
+        figures = {name: fmean(values) for name, values in self.figures.items()}
+        return figures | {"updates": self.updates}
+
+    def _update_once(self, replay: Replay, progress: float) -> None:
+        settings = self.settings
+        if self._priorities:
+            rows, priority = self._priorities.draw(settings.batch_size, self.rng)
+            weight = (priority.min() / priority) ** (0.4 + 0.6 * progress)
+        else:
+            rows = self.rng.integers(len(replay), size=settings.batch_size)
+            weight = np.ones(len(rows))
+        sample = replay.sample(rows, settings.n_step, settings.gamma, self.scaling)
+        error = self.update(Batch(*map(self.tensor, (*sample, weight))))
+        self.updates += 1
+        if self._priorities:
+            self._priorities.set(rows, (error.detach().cpu().numpy() + 1e-3) ** settings.priority)
+        with torch.no_grad():
+            torch._foreach_lerp_(self._targets, self._sources, settings.tau)

@@ -1,0 +1,122 @@
+"""A ring of raw transitions, with n-step returns and optional priorities."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from drlcouple.protocol import Array
+from drlcouple.scaling import Scaling
+from drlcouple_agents.rollout import Rollout
+
+_LARGEST_BYTES = 4 << 30
+
+
+class Sample(NamedTuple):
+    """Scaled as of now. The target is `reward + discount * value(following)`."""
+
+    observation: Array
+    action: Array
+    reward: Array
+    discount: Array
+    following: Array
+
+
+class Priorities:
+    """Draws rows in proportion to their priority: first a block of rows, then a row within it."""
+
+    def __init__(self, capacity: int) -> None:
+        self._width = math.isqrt(capacity) + 1
+        self._values = np.zeros((self._width, self._width))
+        self._sums = np.zeros(self._width)
+        self.highest = 1.0
+
+    def set(self, rows: Array, priorities: Array | float) -> None:
+        self._values.flat[rows] = priorities
+        blocks = np.unique(rows // self._width)
+        self._sums[blocks] = self._values[blocks].sum(1)
+        self.highest = max(self.highest, float(np.max(priorities)))
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Rows, and their priorities."""
+        totals = self._sums.cumsum()
+        blocks = totals.searchsorted((1 - rng.random(count)) * totals[-1])
+        within = self._values[blocks].cumsum(1)
+        columns = (within < (1 - rng.random((count, 1))) * within[:, -1:]).sum(1)
+        return blocks * self._width + columns, self._values[blocks, columns]
+
+
+class Replay:
+    """Transitions have serial numbers, and number n lives in row n modulo the capacity."""
+
+    def __init__(self, capacity: int, example: Rollout) -> None:
+        observation, action = example.observations[0], example.actions[0]
+        self.capacity = max(1, min(capacity, _LARGEST_BYTES // (2 * observation.nbytes)))
+        self.added = 0
+        layout = {
+            "observation": observation,
+            "following": observation,
+            "action": action,
+            "reward": np.float64(0),
+            "final": np.False_,
+            "diverged": np.False_,
+            "successor": np.int64(0),  # the same agent's next transition, or -1
+        }
+        self._columns = {
+            name: np.zeros((self.capacity, *like.shape), like.dtype)
+            for name, like in layout.items()
+        }
+        self._latest: dict[int, tuple[int, Array]] = {}  # by slot: episode, serial of each agent
+
+    def __len__(self) -> int:
+        return min(self.added, self.capacity)
+
+    def add(self, rollout: Rollout) -> Array:
+        """Returns the rows that were written."""
+        successor = np.full(len(rollout), -1)
+        for segment, at in zip(rollout.segments, rollout.by_segment(), strict=True):
+            successor[at[:-1]] = self.added + at[1:]
+            episode, earlier = self._latest.get(segment.slot, (-1, at[0]))
+            if episode == segment.episode:
+                kept = earlier >= self.added - self.capacity
+                rows = earlier[kept] % self.capacity
+                self._columns["successor"][rows] = self.added + at[0][kept]
+            self._latest[segment.slot] = segment.episode, self.added + at[-1]
+        values = {
+            "observation": rollout.observations[rollout.own],
+            "following": rollout.observations[rollout.following],
+            "action": rollout.actions,
+            "reward": rollout.rewards,
+            "final": rollout.final,
+            "diverged": rollout.diverged,
+            "successor": successor,
+        }
+        rows = (self.added + np.arange(len(rollout)))[-self.capacity :] % self.capacity
+        for name, value in values.items():
+            self._columns[name][rows] = value[-self.capacity :]
+        self.added += len(rollout)
+        return rows
+
+    def sample(self, rows: Array, steps: int, gamma: float, scaling: Scaling) -> Sample:
+        """Look up to `steps` ahead. A time limit shortens the look, and is bootstrapped through."""
+        columns, last = self._columns, rows
+        reward, discount = np.zeros(len(rows), np.float32), np.ones(len(rows), np.float32)
+        going = np.ones(len(rows), bool)
+        for step in range(steps):
+            if step:
+                successor = columns["successor"][last]
+                going = successor >= 0
+                last = np.where(going, successor % self.capacity, last)
+            final = columns["final"][last]
+            earned = scaling.rewards(columns["reward"][last], final, columns["diverged"][last])
+            reward += going * discount * earned
+            discount = np.where(going, discount * gamma * ~final, discount)
+        return Sample(
+            scaling.observations(columns["observation"][rows]),
+            columns["action"][rows],
+            reward,
+            discount,
+            scaling.observations(columns["following"][last]),
+        )
