@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -32,11 +33,12 @@ class Channel:
         self._context = zmq.Context()
         self._socket = socket = self._context.socket(zmq.DEALER)
         socket.linger = 1000
-        socket.rcvtimeo = 100
         socket.reconnect_ivl = _NEVER_MS
         socket.connect_timeout = _CONNECT_TIMEOUT_MS
         socket.heartbeat_ivl = protocol.HEARTBEAT_MS
         socket.heartbeat_timeout = protocol.HEARTBEAT_TIMEOUT_MS
+        self._answers = zmq.Poller()
+        self._answers.register(socket, zmq.POLLIN)
         self._monitor = socket.get_monitor_socket(
             zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED | _REFUSED
         )
@@ -52,18 +54,22 @@ class Channel:
 
     def request(self, build: Callable[[], bytes]) -> bytes:
         """Send a frame and wait, for as long as the server lives, for its answer."""
-        self._socket.send(build(), copy=False)
+        self._send(build())
         event = 0
         while True:
-            try:
+            # A receive's own timeout would start again at every signal that the process gets.
+            if self._answers.poll(100):
                 if reply := self._socket.recv():  # an empty frame only probes the link
                     return reply
-            except zmq.Again:
-                # The server's last words may still be unread, so listen once more after an event.
-                if event:
-                    raise LinkError(self._explain(event)) from None
-                if self._monitor.poll(0):
-                    event = int(np.frombuffer(self._monitor.recv_multipart()[0], "u2", 1)[0])
+            elif event:  # only now, since the server's last words may come after the event
+                raise LinkError(self._explain(event))
+            elif self._monitor.poll(0):
+                event = int(np.frombuffer(self._monitor.recv_multipart()[0], "u2", 1)[0])
+
+    def _send(self, frame: bytes) -> None:
+        # After a refused handshake a send would block for ever. The monitor says what happened.
+        with suppress(zmq.Again):
+            self._socket.send(frame, zmq.DONTWAIT, copy=False)
 
     def _explain(self, event: int) -> str:
         if event & _REFUSED:
@@ -74,7 +80,7 @@ class Channel:
 
     def close(self, goodbye: bytes | None) -> None:
         if goodbye:
-            self._socket.send(goodbye)
+            self._send(goodbye)
         self._socket.disable_monitor()
         self._monitor.close(0)
         self._socket.close(None if goodbye else 0)

@@ -103,7 +103,10 @@ class Link:
 
     def close(self, error: str | None = None) -> None:
         """Say goodbye. With `error`, the running episode counts as diverged."""
-        self._close(protocol.encode({"type": "bye", "error": error} if error else {"type": "bye"}))
+        header = {"type": "bye"}
+        if error:
+            header["error"] = error.encode(errors="replace").decode()  # paths need not be UTF-8
+        self._close(protocol.encode(header))
 
     def __enter__(self) -> Link:
         return self

@@ -43,7 +43,8 @@ class Message(NamedTuple):
 
 
 def encode(header: Mapping[str, Any], arrays: Mapping[str, ArrayLike] | None = None) -> bytes:
-    listed, body = [], []
+    listed = []
+    body: list[bytes | memoryview] = []
     for name, value in (arrays or {}).items():
         array = _wire_array(name, value)
         listed.append((name, _CODES[array.dtype], array.shape))
@@ -57,7 +58,10 @@ def encode(header: Mapping[str, Any], arrays: Mapping[str, ArrayLike] | None = N
 
 
 def _wire_array(name: str, value: ArrayLike) -> Array:
-    array = np.asarray(value, order="C")
+    try:
+        array = np.asarray(value, order="C")
+    except ValueError:  # a ragged list, which is refused below like any other object
+        array = np.asarray(None)
     if array.dtype in _CODES:
         return array
     if array.dtype.kind not in "biuf":
