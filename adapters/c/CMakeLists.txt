@@ -31,7 +31,8 @@ add_library(drlcouple_objects OBJECT
   src/link.c src/shape.c)
 set_target_properties(drlcouple_objects PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)
 target_include_directories(drlcouple_objects PRIVATE include)
-target_include_directories(drlcouple_objects SYSTEM PRIVATE ${ZMQ_INCLUDE_DIR} ${MSGPACK_INCLUDE_DIR})
+target_include_directories(drlcouple_objects
+  SYSTEM PRIVATE ${ZMQ_INCLUDE_DIR} ${MSGPACK_INCLUDE_DIR})
 
 if(standalone)
   add_library(drlcouple SHARED $<TARGET_OBJECTS:drlcouple_objects>)

@@ -24,6 +24,7 @@ if(TARGET drlcouple_fortran)
 endif()
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/drlcouple)
-install(EXPORT drlcouple NAMESPACE drlcouple:: FILE drlcoupleConfig.cmake DESTINATION ${package_dir})
+install(EXPORT drlcouple NAMESPACE drlcouple:: FILE drlcoupleConfig.cmake
+  DESTINATION ${package_dir})
 write_basic_package_version_file(drlcoupleConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/drlcoupleConfigVersion.cmake DESTINATION ${package_dir})

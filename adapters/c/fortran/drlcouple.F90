@@ -17,7 +17,7 @@ module drlcouple
   use drlcouple_episodes
   implicit none
   private
-  public :: drlcouple_link, drlcouple_episode, drlcouple_broadcast
+  public :: drlcouple_link, drlcouple_episode, drlcouple_broadcast, drlcouple_sleep
   public :: drlcouple_error_usage, drlcouple_error_link, drlcouple_error_refused, &
             drlcouple_error_protocol, drlcouple_error_memory
 

@@ -33,6 +33,11 @@ module drlcouple_c
   end type
 
   interface
+    subroutine drlcouple_sleep(waited) bind(c)
+      import
+      real(c_double), value :: waited
+    end subroutine
+
     type(c_ptr) function c_new() bind(c, name="drlcouple_new")
       import
     end function

@@ -85,6 +85,10 @@ typedef struct {
  * should sleep rather than spin. drlcouple_mpi.h has one for MPI. */
 typedef void drlcouple_broadcast(void *data, size_t size, void *context);
 
+/* For a broadcast to call between polls, given the seconds that it has waited so far. It sleeps a
+ * tenth of that and at most 10 ms, which frees the core and adds little delay. */
+void drlcouple_sleep(double waited);
+
 /* After: a link with no controls, not yet connected, to be freed by drlcouple_close. Without
  * memory it is NULL, which every call accepts and reports as DRLCOUPLE_ERROR_MEMORY. */
 drlcouple_link *drlcouple_new(void);

@@ -7,21 +7,17 @@
 
 #include <mpi.h>
 #include <stdint.h>
-#include <sys/select.h>
 
 #include "drlcouple.h"
 
-/* MPI's own wait spins. Sleeping a tenth of the time waited so far adds little delay. */
+/* MPI's own wait spins, so this polls. */
 static inline void drlcouple_mpi_broadcast(void *data, size_t size, void *context) {
     MPI_Request request;
     MPI_Ibcast(data, (int)size, MPI_BYTE, 0, MPI_Comm_f2c((MPI_Fint)(intptr_t)context), &request);
     const double start = MPI_Wtime();
     int done;
-    while (MPI_Test(&request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done) {
-        const double microseconds = 1e5 * (MPI_Wtime() - start);
-        struct timeval pause = {0, microseconds < 1e4 ? (int)microseconds : 10000};
-        if (pause.tv_usec > 0) select(0, NULL, NULL, NULL, &pause);
-    }
+    while (MPI_Test(&request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done)
+        drlcouple_sleep(MPI_Wtime() - start);
 }
 
 /* drlcouple_share, with rank 0 of `comm` as the root. Collective. */

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "channel.h"
@@ -141,6 +142,12 @@ static bool may_declare(drlcouple_link *link, const char *name, int rank, const 
     return link &&
            require(link, link->phase == UNCONNECTED, "declare controls before connecting") &&
            check_array(link, "control", name, rank, sizes, shape);
+}
+
+void drlcouple_sleep(double waited) {
+    /* Even the shortest sleep takes some 50 us, which a quick answer should not pay. */
+    if (waited > 1e-4)
+        nanosleep(&(struct timespec){.tv_nsec = (long)(1e8 * (waited < 0.1 ? waited : 0.1))}, NULL);
 }
 
 drlcouple_link *drlcouple_new(void) {

@@ -1,0 +1,102 @@
+"""Compile a native adapter against the installation that is active in an environment."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+
+from drlcouple.cache import cached
+from drlcouple.commands import run_to_end
+from drlcouple.errors import Error
+from drlcouple.shipped import shipped
+
+_NEEDS = {
+    "c": (
+        "CMake, make, a C compiler, libzmq and msgpack-c, and a Fortran compiler for the module.\n"
+        "  Debian, Ubuntu: apt install cmake make gcc gfortran pkg-config libzmq3-dev "
+        "libmsgpack-dev\n"
+        "  conda-forge: cmake make gcc gfortran pkg-config zeromq msgpack-c"
+    ),
+    "openfoam": (
+        "an active OpenFOAM with its headers, CMake, make, a C++ compiler, libzmq and msgpack-c.\n"
+        "  Debian, Ubuntu: source OpenFOAM's etc/bashrc, and apt install cmake make g++ "
+        "libzmq3-dev libmsgpack-dev\n"
+        "  conda-forge: openfoam=2412 cmake make gxx zeromq msgpack-c"
+    ),
+}
+_COMPILERS = {"CC": "cc", "CXX": "c++", "FC": "gfortran"}
+_SETTINGS = (
+    *_COMPILERS,
+    *("CFLAGS", "CXXFLAGS", "FFLAGS", "LDFLAGS", "CMAKE_PREFIX_PATH", "CONDA_PREFIX"),
+    *("WM_PROJECT_DIR", "WM_PROJECT_VERSION", "WM_OPTIONS"),
+)
+_SEARCH_PATHS = {
+    "LD_LIBRARY_PATH": "lib",
+    "PKG_CONFIG_PATH": "lib/pkgconfig",
+    "CMAKE_PREFIX_PATH": "",
+}
+
+
+def build(name: str, env: Mapping[str, str], prefix: Path | None = None) -> dict[str, str]:
+    """Install the adapter, and return the variables to add to `env` so that solvers find it.
+
+    Without `prefix` it goes into the cache, and is compiled again only when its sources or the
+    installation have changed.
+    """
+    if name not in _NEEDS:
+        raise Error(f"there is no adapter {name!r} to build; choose from {', '.join(_NEEDS)}")
+    adapters = shipped("adapters")
+    install = partial(_install, adapters / name, env)
+    if prefix is None:
+        # Every adapter has the C client compiled into it.
+        inputs: list[str | Path] = [adapters / "c", adapters / name, *_describe_installation(env)]
+        prefix = cached(f"adapter-{name}", inputs, install)
+    else:
+        prefix = prefix.resolve()
+        install(prefix)
+    return {
+        variable: os.pathsep.join(filter(None, [str(prefix / folder), env.get(variable)]))
+        for variable, folder in _SEARCH_PATHS.items()
+        if (prefix / folder).is_dir()
+    }
+
+
+def _describe_installation(env: Mapping[str, str]) -> Iterator[str]:
+    """Text that changes when the tools do, or the libraries that they compile against."""
+    yield from (f"{setting}={env.get(setting, '')}" for setting in _SETTINGS)
+    files = [_find(env.get(variable, usual), env) for variable, usual in _COMPILERS.items()]
+    if conda := env.get("CONDA_PREFIX"):
+        files.append(f"{conda}/conda-meta/history")
+    if openfoam := env.get("FOAM_LIBBIN"):
+        files.append(f"{openfoam}/libOpenFOAM.so")
+    for file in map(Path, filter(None, files)):
+        if file.exists():
+            yield f"{file.resolve()} {file.stat().st_mtime_ns}"
+
+
+def _find(program: str, env: Mapping[str, str]) -> str | None:
+    return shutil.which(program, path=env.get("PATH", os.defpath))
+
+
+def _install(source: Path, env: Mapping[str, str], prefix: Path) -> None:
+    what = f"building the {source.name} adapter"
+    advice = f"This adapter needs {_NEEDS[source.name]}"
+    if not (cmake := _find("cmake", env)):
+        raise Error(f"{what} failed: cmake is not on the PATH.\n{advice}")
+    env = {"CMAKE_BUILD_PARALLEL_LEVEL": str(min(os.cpu_count() or 1, 8)), **env}
+    steps = [
+        [str(source), "-DCMAKE_BUILD_TYPE=Release", f"-DCMAKE_INSTALL_PREFIX={prefix}"],
+        ["--build", "."],
+        ["--install", "."],
+    ]
+    folder = Path(tempfile.mkdtemp(prefix="drlcouple-build-"))
+    try:
+        for step in steps:
+            run_to_end(what, [cmake, *step], folder, env, folder / "build.log")
+    except Error as error:  # which names the log, so the folder stays
+        raise Error(f"{error}\n{advice}") from None
+    shutil.rmtree(folder)
