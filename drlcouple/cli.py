@@ -196,3 +196,20 @@ def build(adapter: str, prefix: Path | None) -> None:
     _show_messages(stdout_is_data=True)
     for name, value in build(adapter, os.environ, prefix).items():
         click.echo(f"export {name}={shlex.quote(value)}")
+
+
+@commands.command()
+@click.argument("env_id")
+@click.option(
+    "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="For gymnasium.make."
+)
+def gym(env_id: str, assignments: tuple[str, ...]) -> None:
+    """Run the Gymnasium environment ENV_ID as a solver."""
+    from drlcouple.case import parse_overrides
+    from drlcouple.gym.solver import run_environment
+
+    # Here a signal must not look like an error, which the server would count as a divergence.
+    for number in signal.valid_signals():
+        if signal.getsignal(number) is _stop:
+            signal.signal(number, signal.SIG_DFL)
+    run_environment(env_id, parse_overrides(assignments))
