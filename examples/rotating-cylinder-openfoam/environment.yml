@@ -1,0 +1,1 @@
+../cylinder-openfoam/environment.yml
