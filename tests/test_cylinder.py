@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tomli
+
 from scripted import ScriptedServer
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -17,20 +18,24 @@ INTERVAL, DIAMETER = 0.025, 0.1
 
 
 @contextlib.contextmanager
-def launched(case, folder, env, *options):
-    """Start the case's solver. Yields its server, which has read the greeting."""
-    command = tomli.loads(case.read_text())["solver"]["command"]
-    words = [word.format(python=sys.executable, case=case.parent) for word in shlex.split(command)]
+def running(command, folder, env):
+    """Start a solver, and yield its server, which has read the greeting."""
     with ScriptedServer() as server:
         env = {**server.env, **env, "OMP_NUM_THREADS": "1", "DRLCOUPLE_SERVER": str(server.file)}
-        with subprocess.Popen([*words, *options], cwd=folder, env=env) as solver:
+        with subprocess.Popen(command, cwd=folder, env=env) as solver:
             try:
                 server.hello = server.receive().header
                 yield server
                 server.send("stop")
                 assert solver.wait(60) == 0
             finally:
-                solver.kill()
+                solver.terminate()
+
+
+def launched(case, folder, env, *options):
+    command = tomli.loads(case.read_text())["solver"]["command"]
+    words = [word.format(python=sys.executable, case=case.parent) for word in shlex.split(command)]
+    return running([*words, *options], folder, env)
 
 
 def play(server, rates, seed=0, **params):
@@ -115,3 +120,52 @@ def test_reynolds_number_is_an_option(built_in, tmp_path):
     _, lift_at_100, strouhal_at_100 = shedding_figures(play(built_in, np.zeros(80)))
     assert lift > 1.3 * lift_at_100
     assert strouhal > 1.03 * strouhal_at_100
+
+
+def assert_wake(judge, folder):
+    """The triangles tile the channel, and the boundary layers turn the right way."""
+    points, triangles, vorticity = judge.read_wake(folder)
+    corners = points[triangles]
+    area = abs(np.linalg.det(corners[:, 1:] - corners[:, :1])).sum() / 2
+    assert area == pytest.approx(2.2 * 0.41 - np.pi * 0.05**2, rel=1e-4)
+    above, below = (np.hypot(*(points - [0.2, y]).T).argmin() for y in (0.25, 0.15))
+    assert vorticity[above] < -50 and vorticity[below] > 50
+
+
+def test_built_in_flow_writes_its_wake(built_in, judge, tmp_path):
+    play(built_in, [0.0], output=str(tmp_path))
+    play(built_in, [0.0])  # it writes between episodes
+    assert_wake(judge, tmp_path)
+
+
+def test_judge_measures_the_last_third(judge):
+    baseline = judge.Forces(np.repeat([9.0, 9.0, 3.2], 10), np.zeros(30))
+    policy = judge.Forces(np.repeat([1.0, 1.0, 2.944], 10), np.repeat([5.0, 5.0, -0.1], 10))
+    assert judge.measure(baseline, policy) == pytest.approx((3.2, 2.944, 8.0, -0.1))
+    with pytest.raises(SystemExit, match="ended early"):
+        judge.measure(baseline, judge.Forces(policy.drag[:20], policy.lift[:20]))
+
+
+@pytest.fixture(scope="module")
+def fenics_env(conda_env):
+    return conda_env(EXAMPLES / "cylinder-fenics/environment.yml")
+
+
+def test_fenics_script_meets_the_benchmark(fenics_env, tmp_path):
+    with launched(EXAMPLES / "cylinder-fenics/judge.toml", tmp_path, fenics_env) as server:
+        assert_benchmark(play(server, np.zeros(80)))
+        assert_exact_replay(server)
+
+
+def test_fenics_script_answers_jets_like_the_built_in_flow(built_in, fenics_env, judge, tmp_path):
+    """Jets near the shedding frequency lock its phase, so the two need not start alike."""
+    rates = 0.005 * np.sin(2 * np.pi * np.arange(130) / 13)
+    case = EXAMPLES / "cylinder-fenics/case.toml"
+    with launched(case, tmp_path, fenics_env) as server:
+        for key in ("controls", "interval"):
+            assert server.hello[key] == built_in.hello[key]
+        ours = play(server, rates, output=str(tmp_path))
+    theirs = play(built_in, rates)
+    for name in ("p", "drag", "lift"):
+        np.testing.assert_allclose(ours[name][-13:], theirs[name][-13:], atol=0.05)
+    assert_wake(judge, tmp_path)

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from drlcouple.evaluation import evaluate
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
+
+from drlcouple.evaluation import evaluate
 
 PERIODS, JUDGED = 30, 10  # shedding periods in the episode, and at its end that count
 VORTICITY_RANGE = 30.0

@@ -13,7 +13,8 @@ from skfem import CellBasis
 
 Vector = NDArray[Any]  # real or complex
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "drlcouple" / "cylinder"
+_USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+CACHE = Path(os.environ.get("DRLCOUPLE_CACHE") or _USER_CACHE / "drlcouple") / "cylinder"
 # Keep compiled code out of the example's folder, which may be read-only.
 numba.config.CACHE_DIR = str(CACHE)  # type: ignore[attr-defined]
 # Not "reassoc": it vectorises sparse rows, which are too short to gain by it.

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from flow import Flow, State
@@ -38,10 +39,10 @@ def developed(mesh_file: Path, reynolds: float) -> tuple[Flow, list[State]]:
     flow = Flow(mesh_file, reynolds)
     if not path.exists():
         phases = spin_up(flow)
-        fields = {name: [getattr(phase, name) for phase in phases] for name in State._fields}
+        fields: dict[str, Any] = dict(zip(State._fields, zip(*phases, strict=True), strict=True))
         CACHE.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(f".{os.getpid()}.npz")  # several solvers may be here at once
-        np.savez(draft, allow_pickle=False, mean=flow.mean, **fields)
+        np.savez(draft, mean=flow.mean, **fields)
         draft.replace(path)
     with np.load(path) as data:
         flow.linearise(data["mean"])
