@@ -123,9 +123,10 @@ class Lockstep:
             for slot in collector.roster.slots:
                 if slot.retired:
                     raise collector.roster.failure(slot, "it was refused, and cannot be replaced")
-            busy = collector.episodes.keys() - collector.ready
+            # After a link breaks, its episode stays until the exit status tells how it ended.
+            waiting = {slot for slot in collector.ready if collector.roster.slots[slot].peer}
             starting = {slot for slot, lane in enumerate(self._lanes) if lane.starting}
-            if not busy and starting <= collector.ready:
+            if waiting >= starting | collector.episodes.keys():
                 break
             collector.turn(self)
         for slot in starting:
