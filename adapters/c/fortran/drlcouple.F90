@@ -112,35 +112,34 @@ contains
   subroutine box_real64(link, name, low, high, shape, stat)
     class(drlcouple_link), intent(inout) :: link
     character(*), intent(in) :: name
-    real(real64), intent(in), contiguous, target :: low(..), high(..)
+    real(real64), intent(in), contiguous :: low(..), high(..)
     integer, intent(in), optional :: shape(:)
     integer, intent(out), optional :: stat
-    real(real64), pointer :: lows(:), highs(:)
-    call c_f_pointer(c_loc(low), lows, [size(low)])
-    call c_f_pointer(c_loc(high), highs, [size(high)])
-    call declare_box(link, name, lows, highs, shape_of(low), shape_of(high), shape, stat)
+    real(real64), allocatable :: lows(:), highs(:)
+    integer :: axis
+    allocate (lows(size(low)), highs(size(high)))
+    call flatten(low, lows, storage_size(lows))
+    call flatten(high, highs, storage_size(highs))
+    call declare_box(link, name, lows, highs, &
+                     [(size(low, axis), axis=1, rank(low))], &
+                     [(size(high, axis), axis=1, rank(high))], shape, stat)
   end subroutine
 
   subroutine box_real32(link, name, low, high, shape, stat)
     class(drlcouple_link), intent(inout) :: link
     character(*), intent(in) :: name
-    real(real32), intent(in), contiguous, target :: low(..), high(..)
+    real(real32), intent(in), contiguous :: low(..), high(..)
     integer, intent(in), optional :: shape(:)
     integer, intent(out), optional :: stat
-    real(real32), pointer :: lows(:), highs(:)
-    call c_f_pointer(c_loc(low), lows, [size(low)])
-    call c_f_pointer(c_loc(high), highs, [size(high)])
-    call declare_box(link, name, real(lows, real64), real(highs, real64), shape_of(low), &
-                     shape_of(high), shape, stat)
-  end subroutine
-
-  !> For callers whose argument `shape` hides the intrinsic.
-  function shape_of(values)
-    type(*), intent(in) :: values(..)
-    integer, allocatable :: shape_of(:)
+    real(real32), allocatable :: lows(:), highs(:)
     integer :: axis
-    shape_of = [(size(values, axis), axis=1, rank(values))]
-  end function
+    allocate (lows(size(low)), highs(size(high)))
+    call flatten(low, lows, storage_size(lows))
+    call flatten(high, highs, storage_size(highs))
+    call declare_box(link, name, real(lows, real64), real(highs, real64), &
+                     [(size(low, axis), axis=1, rank(low))], &
+                     [(size(high, axis), axis=1, rank(high))], shape, stat)
+  end subroutine
 
   subroutine declare_box(link, name, low, high, low_shape, high_shape, given_shape, stat)
     class(drlcouple_link), intent(inout) :: link
@@ -248,26 +247,40 @@ contains
     if (associated(link%sharing)) deallocate (link%sharing)
   end subroutine
 
-  !> Hand c_signal or c_control the memory at `address`, which has the shape of `like`. This runs at
-  !> every step, so it keeps to the stack.
-  subroutine pass(link, c_call, name, type, like, address, stat)
+  !> Copy a contiguous array, whose values have `bits` bits each, into a flat one of its type.
+  subroutine flatten(values, flat, bits)
+    type(*), intent(in), target :: values(..)
+    type(*), target :: flat(..)
+    integer, intent(in) :: bits
+    integer(int8), pointer :: from(:), to(:)
+    call c_f_pointer(c_loc(values), from, [size(values, kind=int64)*(bits/8)])
+    call c_f_pointer(c_loc(flat), to, shape(from, int64))
+    to = from
+  end subroutine
+
+  !> Hand c_signal or c_control a contiguous array, or a `converted` copy under that array's shape.
+  !> This runs at every step, so it keeps to the stack.
+  subroutine pass(link, c_call, name, type, values, stat, converted)
     class(drlcouple_link), intent(inout) :: link
     procedure(c_signal) :: c_call
     character(*), intent(in) :: name
     integer(c_int), intent(in) :: type
-    type(*), intent(in) :: like(..)
-    type(c_ptr), intent(in) :: address
+    type(*), target :: values(..)
     integer, intent(out), optional :: stat
+    type(*), intent(in), optional, target :: converted(..)
     character(len_trim(name) + 1) :: c_name
     integer(c_size_t) :: sizes(max_rank)
+    type(c_ptr) :: address
     integer(c_int) :: status
     integer :: axis
     c_name = name
     c_name(len(c_name):) = c_null_char
-    do axis = 1, rank(like)
-      sizes(rank(like) + 1 - axis) = size(like, axis, c_size_t)
+    do axis = 1, rank(values)
+      sizes(rank(values) + 1 - axis) = size(values, axis, c_size_t)
     end do
-    status = c_call(handle(link), c_name, type, rank(like), sizes, address)
+    address = c_loc(values)
+    if (present(converted)) address = c_loc(converted)
+    status = c_call(handle(link), c_name, type, rank(values), sizes, address)
     call report(link, status, stat)
   end subroutine
 
