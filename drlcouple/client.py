@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import socket
+import sys
+import time
 import traceback
 from collections.abc import Iterator, Mapping
 from types import TracebackType
@@ -122,10 +124,12 @@ class Link:
         elif isinstance(error, KeyboardInterrupt | GeneratorExit):
             self._close(None)  # an outside cause, for which the policy is not to blame
         elif self._channel:
-            self.close("".join(traceback.format_exception(error))[-4000:])
+            report = "".join(traceback.format_exception(error))
+            self.close(report[-4000:])
             if self._comm is not None and self._comm.size > 1:
                 # The other ranks may be waiting for this one, inside the solver, for ever.
-                traceback.print_exception(error)
+                print(report, end="", file=sys.stderr, flush=True)
+                time.sleep(1)  # an abort drops what mpiexec has not yet passed on to the log
                 self._comm.Abort(1)
 
 
