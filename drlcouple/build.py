@@ -58,11 +58,15 @@ def build(name: str, env: Mapping[str, str], prefix: Path | None = None) -> dict
     else:
         prefix = prefix.resolve()
         install(prefix)
-    return {
+    found = {
         variable: os.pathsep.join(filter(None, [str(prefix / folder), env.get(variable)]))
         for variable, folder in _SEARCH_PATHS.items()
         if (prefix / folder).is_dir()
     }
+    # OpenFOAM's site settings are one folder, not a search path, so the user's own come first.
+    if (prefix / "site").is_dir() and not env.get("WM_PROJECT_SITE"):
+        found["WM_PROJECT_SITE"] = str(prefix / "site")
+    return found
 
 
 def _describe_installation(env: Mapping[str, str]) -> Iterator[str]:
