@@ -81,7 +81,7 @@ def factorise(form: fem.Form, bc: fem.DirichletBC) -> PETSc.KSP:
     solver = PETSc.KSP().create(comm)
     solver.setOperators(matrix)
     solver.setType("preonly")
-    solver.getPC().setType("lu")
+    solver.getPC().setType("redundant")  # LU on each rank: parallel LU does not repeat exactly
     return solver
 
 

@@ -25,7 +25,7 @@ problem = LinearProblem(
     (heat / DT + source) * v * ufl.dx,
     bcs=[fem.dirichletbc(wall, left_dofs), fem.dirichletbc(right_wall, right_dofs)],
     u=new,
-    petsc_options={"ksp_type": "preonly", "pc_type": "lu"},
+    petsc_options={"ksp_type": "preonly", "pc_type": "redundant"},  # LU that repeats exactly
     petsc_options_prefix="heat",
 )
 starts = coupling.Snapshots(heat)
