@@ -85,8 +85,6 @@ class Collector:
             self._clock = now
 
     def _begin(self, slot: Slot, plan: Plan) -> None:
-        if not slot.peer:
-            return
         self._clock = self._clock or time.monotonic()
         self.idle.remove(slot.index)
         self.episodes[slot.index] = episode = Episode(plan, slot.index)
@@ -176,13 +174,15 @@ class Collector:
     def _part(self, slot: Slot, left: Left, director: Director) -> None:
         self.idle.discard(slot.index)
         self.ready.discard(slot.index)
+        if left.end is None:
+            return
         episode = self.episodes.get(slot.index)
         if episode and (episode.steps or episode.in_flight):
             # A solver that was waiting for us cannot have been harmed by its last control.
             blameless = left.end == "diverged" and not episode.in_flight
             self._finish(slot, "lost" if blameless else left.end, left.cause, director)
             return
-        if left.cause and not slot.token:
+        if left.cause and not slot.token and not left.refused:
             log.warning("%s left: %s", slot, left.cause)
         if episode:
             director.ended(self.episodes.pop(slot.index))

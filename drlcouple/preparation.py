@@ -8,6 +8,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from drlcouple.address import SERVER_VARIABLE
 from drlcouple.cache import cached
 from drlcouple.case import Case
 from drlcouple.commands import run_to_end
@@ -62,6 +63,7 @@ def prepare(case: Case, count: int, logs: Path) -> Recipe:
 
 def _environment(case: Case, count: int) -> dict[str, str]:
     solver, env = case.solver, dict(os.environ)
+    env.pop(SERVER_VARIABLE, None)  # left over from some `serve`, it would couple the preparation
     env["PATH"] = os.pathsep.join([env.get("PATH", os.defpath), str(Path(sys.executable).parent)])
     if solver.conda:
         env = conda_environment(case.path(solver.conda), env)

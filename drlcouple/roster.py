@@ -27,8 +27,11 @@ log = logging.getLogger(__name__)
 
 
 class Left(NamedTuple):
-    end: End
+    """A solver is gone. `end` is None while the reason is unknown; another Left then follows."""
+
+    end: End | None
     cause: str = ""
+    refused: bool = False
 
 
 @dataclass
@@ -87,13 +90,12 @@ class Roster:
             slot = self._peers.get(peer)
             if not slot:
                 greetings.append((peer, content))
-            elif event := self._receive(slot, content):
-                yield slot, event
+            else:
+                yield slot, self._receive(slot, content)
         # Greetings come last, since a solver may have said goodbye on its previous link.
         for peer, content in greetings:
             if slot := self._peers.get(peer):
-                if event := self._receive(slot, content):
-                    yield slot, event
+                yield slot, self._receive(slot, content)
             elif content is not None:
                 yield from self._greet(peer, content)
         now = time.monotonic()
@@ -101,13 +103,11 @@ class Roster:
             self._checked = now
             yield from self._supervise(now)
 
-    def _receive(
-        self, slot: Slot, content: Message | MalformedError | None
-    ) -> Message | Left | None:
+    def _receive(self, slot: Slot, content: Message | MalformedError | None) -> Message | Left:
         if content is None:
             self._detach(slot, _STATUS_SECONDS)
             slot.unexplained = bool(self._launcher)
-            return None if self._launcher else Left("lost", "its link broke")
+            return Left(None if self._launcher else "lost", "its link broke")
         if isinstance(content, MalformedError):
             return self.refuse(slot, f"it sent a malformed message: {content}")
         if content.header["type"] == "bye":
@@ -229,7 +229,7 @@ class Roster:
             if not self.active:
                 raise self.failure(slot, reason)
         log.warning("Refused %s: %s", slot, reason)
-        return Left("diverged", reason)
+        return Left("diverged", reason, refused=True)
 
     def _detach(self, slot: Slot, seconds_to_exit: float) -> None:
         assert slot.peer

@@ -15,3 +15,18 @@ def conda_env():
         return conda_environment(file, os.environ)
 
     return activate
+
+
+@pytest.fixture
+def rollouts(monkeypatch):
+    """Every rollout that PPO learns from, as it comes."""
+    from drlcouple_agents.ppo import PPO
+
+    seen, learn = [], PPO.learn
+
+    def record(self, segments, *rest):
+        seen.append(segments)
+        return learn(self, segments, *rest)
+
+    monkeypatch.setattr(PPO, "learn", record)
+    return seen

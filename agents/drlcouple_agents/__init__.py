@@ -2,6 +2,18 @@
 
 from drlcouple_agents.agent import Agent, Settings
 from drlcouple_agents.networks import Network
+from drlcouple_agents.offpolicy import OffPolicy, OffPolicySettings
 from drlcouple_agents.policy import Policy
+from drlcouple_agents.rollout import Rollout
+from drlcouple_agents.stochastic import StochasticPolicy
 
-__all__ = ["Agent", "Network", "Policy", "Settings"]
+__all__ = [
+    "Agent",
+    "Network",
+    "OffPolicy",
+    "OffPolicySettings",
+    "Policy",
+    "Rollout",
+    "Settings",
+    "StochasticPolicy",
+]

@@ -1,0 +1,77 @@
+import sys
+
+import pytest
+
+from drlcouple import Error
+from drlcouple.case import load_case, parse_overrides
+
+CLEAN = """[solver]
+command = "{python} '{case}/my solver.py' --ranks={ranks}"
+[task]
+observe = ["p"]
+[agent]
+steps = 100000
+"""
+
+
+def load(tmp_path, text, *assignments):
+    (tmp_path / "case.toml").write_bytes(text.encode())
+    return load_case(tmp_path / "case.toml", parse_overrides(assignments))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN.replace("\n", "\r\n"),
+        "\ufeff" + CLEAN,
+        CLEAN.replace("100000", "1e5"),
+        CLEAN.replace("100000", "100_000.0"),
+        CLEAN.replace("100000", '"100000"'),
+        CLEAN + 'algo = "PPO"',
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
+    assert load(tmp_path, text) == load(tmp_path, CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "[task]\nepisode_step = 3",
+            "unknown key task.episode_step; did you mean task.episode_steps",
+        ),
+        ("[agent]\nbatchsize = 3", "did you mean agent.batch_size"),
+        ("[agent.sac]\ntua = 0.1", "did you mean agent.sac.tau"),
+        ("[solvers]\ncount = 3", r"did you mean solver\?"),
+        ("command = 'x'", "did you mean solver.command"),
+        ("[agent]\nalgo = 'pp0'", "unknown algorithm 'pp0'; did you mean ppo"),
+        ("[agent]\nsteps = 2.5", "agent.steps = 2.5: expected `int`"),
+        ("[agent]\ngamma = nan", "agent.gamma = nan"),
+        ("[agent]\nhidden = [64, 0]", r"agent.hidden = \[64, 0\]: expected `int` >= 1"),
+        ("[solver]\ncount = 0", "solver.count = 0"),
+        ("[solver]\ncommand = 'a && b'", "without a shell"),
+        ("[solver]\ncommand = 'a \"b'", "cannot be split"),
+        ("[solver]\ncommand = pimpleFoam", "case.toml: .*line 2"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, text, message):
+    with pytest.raises(Error, match=message):
+        load(tmp_path, text)
+
+
+def test_a_path_with_spaces_stays_one_word(tmp_path):
+    folder = tmp_path / "it's a {python} case"
+    folder.mkdir()
+    words = load(folder, CLEAN, "solver.ranks=2").words("command")
+    assert words == [sys.executable, f"{folder}/my solver.py", "--ranks=2"]
+
+
+def test_overrides_beat_the_algorithms_table_which_beats_the_shared_one(tmp_path):
+    text = "[agent]\ngamma = 0.1\nsteps = 5\nepochs = 3\n[agent.dqn]\ngamma = 0.2\nsteps = 6"
+    ppo, dqn = (
+        load(tmp_path, text).agent,
+        load(tmp_path, text, "agent.algo=dqn", "agent.steps=7").agent,
+    )
+    assert (ppo.gamma, ppo.steps, ppo.epochs) == (0.1, 5, 3)
+    assert (dqn.gamma, dqn.steps) == (0.2, 7)

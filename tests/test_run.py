@@ -1,0 +1,161 @@
+"""The run folder, evaluation from it, and the one-off preparation of a case."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from running import rows, toy, train_on
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from drlcouple import Error
+from drlcouple.evaluation import evaluate
+from drlcouple.run import Run
+
+SMALL = {"task__episode_steps": 5, "agent__steps": 40, "agent__rollout_steps": 10}
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return train_on(
+        toy("Drift", "--interval", 0.1), tmp_path_factory.mktemp("runs") / "run", **SMALL
+    )
+
+
+def test_a_run_stands_alone_and_leaves_the_case_untouched(tmp_path):
+    case = tmp_path / "case"
+    (case / "flow").mkdir(parents=True)
+    (case / "flow" / "mesh").write_text("cells")
+    (case / "bonus.txt").write_text("3")
+    (case / "shared.py").write_text("def double(x): return 2 * x")
+    (case / "task.py").write_text(
+        "from pathlib import Path\nfrom shared import double\n"
+        "BONUS = float(Path(__file__).with_name('bonus.txt').read_text())\n"
+        "def reward(signals, controls): return double(BONUS)"
+    )
+    (case / "case.toml").write_text("solver.dir = 'flow'\ntask.reward = 'task.py:reward'")
+    before = contents(case)
+    command = ["sh", "-c", 'echo changed >> mesh; exec "$@"', "sh", *toy("Drift")]
+    run = train_on(command, tmp_path / "run", case=case / "case.toml", **SMALL)
+    assert contents(case) == before
+    assert (run / "solvers/1/mesh").read_text() == "cellschanged\n"
+
+    for name in ("bonus.txt", "shared.py", "task.py", "case.toml"):
+        (case / name).unlink()
+    assert evaluate(run.rename(tmp_path / "moved"))["return"] == 30
+
+
+def test_a_run_never_overwrites_another(run):
+    before = contents(run)
+    with pytest.raises(Error, match="never overwrites"):
+        train_on(toy("Drift"), run, **SMALL)
+    assert contents(run) == before
+
+
+def test_the_record(run):
+    episodes = rows(run)
+    assert list(episodes[0])[:7] == [
+        "episode",
+        "solver",
+        "steps",
+        "return",
+        "end",
+        "total_steps",
+        "seconds",
+    ]
+    assert [int(row["episode"]) for row in episodes] == list(range(8))
+    assert episodes[-1]["total_steps"] == "40"
+    events = EventAccumulator(str(run / "tensorboard")).Reload()
+    logged = [event.value for event in events.Scalars("validation/return")]
+    assert logged == pytest.approx([float(row["return"]) for row in rows(run, "validation")])
+    assert {"episode/return", "train/value_loss"} <= set(events.Tags()["scalars"])
+
+
+def test_the_best_policy_is_kept_when_the_reward_collapses(tmp_path):
+    code = "calls = []\ndef reward(signals, controls):\n    calls.append(1)\n    return -(len(calls) > 100)"
+    (tmp_path / "task.py").write_text(code)
+    keys = SMALL | {"agent__steps": 100, "agent__validate_every": 10}
+    run = train_on(
+        toy("Drift"), tmp_path / "run", **keys, task__reward=f"{tmp_path}/task.py:reward"
+    )
+    good = [int(row["total_steps"]) for row in rows(run, "validation") if float(row["return"]) == 0]
+    assert evaluate(run)["policy_steps"] == max(good) < 100
+    assert evaluate(run, last=True)["policy_steps"] == 100
+
+
+def test_another_case_replaces_the_solver_and_the_length_only(run, tmp_path):
+    log = tmp_path / "log"
+
+    def other(interval):
+        command = toy("Drift", "--interval", interval, "--log", log)
+        text = (
+            f"solver.command = {command}\n[task]\nepisode_steps = 9\nhistory = 4\nparams.re = 150"
+        )
+        (tmp_path / "case.toml").write_text(text)
+        return tmp_path / "case.toml"
+
+    evaluate(run, other(0.1), 1, tmp_path / "saved")
+    assert json.loads(log.read_text().splitlines()[0])[2] == {"re": 150}
+    baseline = np.load(tmp_path / "saved/baseline-0/trajectory.npz")
+    assert baseline["controls/u"].tolist() == [[4.0]] * 9
+    assert baseline["rewards"] == pytest.approx(-((baseline["signals/p"][:, 0] - 1e5) ** 2))
+    with pytest.raises(Error, match="control interval is 0.2, not 0.1"):
+        evaluate(run, other(0.2))
+    assert evaluate(run, other(0.2), force=True)["episodes"][0]["steps"] == 9
+
+
+@pytest.mark.parametrize(
+    ("file", "damage", "message"),
+    [
+        ("run.json", lambda data: data.replace(b'"format": 1', b'"format": 99'), "has format 99"),
+        ("run.json", lambda data: data[:50], "run.json is damaged"),
+        ("best.safetensors", lambda data: data[:-50], "best.safetensors is damaged"),
+    ],
+)
+def test_a_damaged_or_newer_run_is_named(run, tmp_path, file, damage, message):
+    copy = shutil.copytree(run, tmp_path / "copy")
+    (copy / file).write_bytes(damage((copy / file).read_bytes()))
+    with pytest.raises(Error, match=message):
+        evaluate(copy)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    sorted((Path(__file__).parent / "formats").glob("*/*")),
+    ids=lambda p: f"{p.parent.name}-{p.name}",
+)
+def test_runs_of_every_released_format_still_give_their_return(saved, tmp_path):
+    copy = shutil.copytree(saved, tmp_path / "run")
+    result = evaluate(copy, overrides={"solver.command": toy("Drift")})
+    assert result["return"] == pytest.approx(float((saved / "return.txt").read_text()), rel=1e-4)
+    assert Run(copy).checkpoint().facts.steps == result["policy_steps"]
+
+
+def test_preparation_is_reused_until_an_input_changes(tmp_path, monkeypatch):
+    monkeypatch.setenv("DRLCOUPLE_CACHE", str(tmp_path / "cache"))
+    (tmp_path / "flow").mkdir()
+    (tmp_path / "mesh.py").write_text(
+        "import shutil, sys\nshutil.copy('geometry', 'mesh')\nprint(file=open(sys.argv[1], 'a'))"
+    )
+    count = tmp_path.with_suffix(".count")
+    prepare = [sys.executable, "{case}/mesh.py", str(count)]
+    (tmp_path / "case.toml").write_text(f"[solver]\ndir = 'flow'\nprepare = {prepare}")
+
+    def train(name):
+        return train_on(
+            toy("Drift"), tmp_path / "flow" / name, case=tmp_path / "case.toml", **SMALL
+        )
+
+    with pytest.raises(Error, match=r"(?s)solver.prepare exited with status 1.*geometry"):
+        train("failed")
+    for number, (geometry, times) in enumerate([("round", 1), ("round", 1), ("square", 2)]):
+        (tmp_path / "flow" / "geometry").write_text(geometry)
+        assert (train(f"run{number}") / "solvers/0/mesh").read_text() == geometry
+        assert len(count.read_text()) == times
+    assert not (tmp_path / "flow" / "mesh").exists()
