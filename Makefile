@@ -1,0 +1,36 @@
+PYTHON ?= python3
+CASE ?= cylinder
+SEED ?= 0
+RUN ?= runs/$(CASE)-$(shell date +%Y%m%d-%H%M%S)
+RUN := $(RUN)
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+
+.PHONY: install case lint test
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(PIP) --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(PIP) --editable '.[dev]'
+	touch $@
+
+# Train an example, then judge it. ARGS goes to `drlcouple train`.
+case: install
+	@test -f "examples/$(CASE)/case.toml" || { echo "CASE is one of:" $$(ls examples); exit 2; }
+	$(BIN)/drlcouple train examples/$(CASE)/case.toml --seed $(SEED) --out "$(RUN)" $(ARGS)
+	$(if $(wildcard examples/$(CASE)/judge.py),$(BIN)/python -B examples/$(CASE)/judge.py,$(BIN)/drlcouple eval) "$(RUN)"
+
+# Examples repeat each other's module names, so mypy takes them one at a time.
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy drlcouple agents adapters/*/drlcouple_* benchmarks
+	for folder in $(sort $(dir $(wildcard examples/*/*.py))); do $(BIN)/mypy $$folder || exit; done
+
+test: lint
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
