@@ -44,3 +44,4 @@ set_target_properties(drlcoupleFoam PROPERTIES
 )
 
 install(TARGETS drlcoupleFoam LIBRARY DESTINATION lib)
+install(DIRECTORY site DESTINATION .)

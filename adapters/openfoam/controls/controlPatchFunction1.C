@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 
-// The PatchFunction1 'drlcouple': offset + gain*control(t) on each face. The gain and the offset are
-// PatchFunction1s themselves, so either can be a profile.
+// The PatchFunction1 'drlcouple': offset + gain*control(t) on each face. The gain and the offset
+// are PatchFunction1s themselves, so either can be a profile.
 
 #include "PatchFunction1.H"
 #include "controlReference.H"

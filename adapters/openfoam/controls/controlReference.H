@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 //
-// The entries 'control' and 'index', by which a Function1 or a PatchFunction1 names what it follows.
+// The entries 'control' and 'index', by which a Function1 or PatchFunction1 names its control.
 
 #ifndef drlcouple_controlReference_H
 #define drlcouple_controlReference_H

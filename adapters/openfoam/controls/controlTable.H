@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 //
-// The controls that the controlDict declares. They belong to the process rather than to the function
-// object: boundary conditions are read first, and not every Function1 is given a registry.
+// The controls that the controlDict declares. They belong to the process rather than to the
+// function object: boundary conditions are read first, and not every Function1 has a registry.
 
 #ifndef drlcouple_controlTable_H
 #define drlcouple_controlTable_H

@@ -43,10 +43,7 @@ bool Foam::drlcouple::controlClock::due() const
 
 void Foam::drlcouple::controlClock::adjustTimeStep()
 {
-    if (running())
-    {
-        const scalar left = due_ - time_.value();
-        const scalar steps = max(std::ceil((left - tolerance())/time_.deltaTValue()), scalar(1));
-        time_.setDeltaT(left/steps, false);
-    }
+    const scalar left = due_ - time_.value();
+    const scalar steps = max(std::ceil((left - tolerance())/time_.deltaTValue()), scalar(1));
+    time_.setDeltaT(left/steps, false);
 }

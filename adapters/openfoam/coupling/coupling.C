@@ -205,7 +205,14 @@ bool Foam::drlcouple::coupling::execute()
 
 bool Foam::drlcouple::coupling::adjustTimeStep()
 {
-    clock_->adjustTimeStep();
+    if (clock_->running())
+    {
+        clock_->adjustTimeStep();
+    }
+    else if (starts_)
+    {
+        starts_->adjustTimeStep();
+    }
     return true;
 }
 

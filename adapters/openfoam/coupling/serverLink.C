@@ -63,6 +63,11 @@ void Foam::drlcouple::serverLink::fail(const std::string& message)
     drlcouple_close(link_ && UPstream::master() ? link_ : drlcouple_new(), message.c_str());
     link_ = nullptr;
 
+    if (UPstream::parRun())
+    {
+        // An abort discards the output that mpiexec has not passed on yet
+        std::this_thread::sleep_for(std::chrono::milliseconds(300));
+    }
     UPstream::exit(1);
     std::abort();
 }

@@ -31,8 +31,11 @@ static string obstacleInObject(const std::string& path, const regIOobject& objec
         return "";
     }
 
-    // OpenFOAM writes what a restart needs, so anything written is state
-    if (object.writeOpt() == IOobject::AUTO_WRITE && !isField(object) && !isA<objectRegistry>(object))
+    // OpenFOAM writes what a restart needs, so anything written is state. The exception is a table
+    // that every expression with variables makes, and that nothing in a dictionary can fill.
+    const bool written =
+        object.writeOpt() == IOobject::AUTO_WRITE && object.type() != "exprResultGlobals";
+    if (written && !isField(object) && !isA<objectRegistry>(object))
     {
         return path + " (" + object.type() + ") is not a field that can be saved";
     }
@@ -45,18 +48,19 @@ static string obstacleInFunction(const Time& runTime, const dictionary& dict)
     // These count their turns, and would not act again until time had caught up with the count
     const wordList counting{"runTime", "adjustable", "adjustableRunTime", "cpuTime", "clockTime"};
     const auto setting = [&](const word& key) { return dict.getOrDefault<word>(key, word::null); };
+    const string name = "the function object " + dict.dictName();
 
     if (counting.contains(setting("executeControl")))
     {
-        return "the function object " + dict.dictName() + " has an executeControl other than timeStep";
+        return name + " has an executeControl other than timeStep";
     }
     if (runTime.isAdjustTimeStep() && setting("writeControl").starts_with("adjustable"))
     {
-        return "the writeControl of the function object " + dict.dictName() + " adjusts the time step";
+        return name + " has a writeControl that adjusts the time step";
     }
     if (wordList{"timeActivatedFileUpdate", "runTimeControl"}.contains(setting("type")))
     {
-        return "the function object " + dict.dictName() + " changes the case as it runs";
+        return name + " changes the case as it runs";
     }
     return "";
 }

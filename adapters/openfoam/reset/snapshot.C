@@ -51,7 +51,7 @@ Foam::drlcouple::fingerprint Foam::drlcouple::takeFingerprint(const Time& runTim
         hashes[path] = hashField(*field);
     }
     hashes["the time"] = std::hash<scalar>()(runTime.value());
-    hashes["a function object's result"] =
+    hashes["the result of a function object"] =
         std::hash<std::string>()(runTime.functionObjects().propsDict().digest().str());
     return hashes;
 }

@@ -16,10 +16,16 @@ static void explainRestart(const string& obstacle)
 
 void Foam::drlcouple::startStates::saveDue()
 {
+    // Time schemes make their old-time levels during a run's first two steps
+    if (time_.timeIndex() < time_.startTimeIndex() + 2)
+    {
+        return;
+    }
+
     const scalar now = time_.value() + time_.deltaTValue()/2;
     while (label(starts_.size()) <= target_ && now >= times_[starts_.size()])
     {
-        start& reached = starts_.emplace_back(start{time_.timeIndex() + leadIn_, {}, {}});
+        start& reached = starts_.emplace_back(start{time_.timeIndex(), 0, {}, {}});
         if (!blocked(findResetObstacle(time_)))
         {
             reached.state.emplace(time_);
@@ -105,13 +111,30 @@ bool Foam::drlcouple::startStates::headFor(const label seed)
 }
 
 
+void Foam::drlcouple::startStates::adjustTimeStep()
+{
+    for (const start& candidate : starts_)
+    {
+        if (candidate.timeIndex == time_.timeIndex() && candidate.deltaT > 0)
+        {
+            time_.setDeltaT(candidate.deltaT, false);
+        }
+    }
+}
+
+
 Foam::drlcouple::startStates::progress Foam::drlcouple::startStates::afterTimeStep()
 {
     saveDue();
 
     for (start& candidate : starts_)
     {
-        if (candidate.readyIndex == time_.timeIndex() && candidate.state)
+        const label steps = time_.timeIndex() - candidate.timeIndex;
+        if (steps == 1)
+        {
+            candidate.deltaT = time_.deltaTValue();
+        }
+        if (steps == leadIn_ && candidate.state)
         {
             const string difference = verify(candidate);
             if (returnReduceOr(!difference.empty()) && blocked(difference))
@@ -123,6 +146,7 @@ Foam::drlcouple::startStates::progress Foam::drlcouple::startStates::afterTimeSt
     }
 
     const bool arrived =
-        target_ < label(starts_.size()) && starts_[target_].readyIndex == time_.timeIndex();
+        target_ < label(starts_.size())
+     && time_.timeIndex() == starts_[target_].timeIndex + leadIn_;
     return arrived ? progress::arrived : progress::onTheWay;
 }

@@ -2,10 +2,10 @@
 //
 // Brings the solver to the state in which an episode begins, or finds that only a new process can.
 //
-// A start state is the uncontrolled flow a few time steps, the lead-in, after a start time. The first
-// time that the process passes there, it takes a snapshot at the start time and a fingerprint at the
-// end of the lead-in. Later episodes restore the snapshot and replay the lead-in, and begin only if
-// that gives the same fingerprint: state that the snapshot missed shows up as a difference.
+// A start state is the uncontrolled flow a few time steps, the lead-in, after a start time. The
+// first time that the process passes there, it takes a snapshot at the start time and a fingerprint
+// at the end of the lead-in. Later episodes restore the snapshot and replay the lead-in, and begin
+// only if that gives the same fingerprint: state that the snapshot missed shows up as a difference.
 
 #ifndef drlcouple_startStates_H
 #define drlcouple_startStates_H
@@ -21,8 +21,10 @@ class startStates
 {
     struct start
     {
-        //- The time index at the end of the lead-in
-        label readyIndex;
+        label timeIndex;
+
+        //- The time step that followed; zero until it has been taken
+        scalar deltaT = 0;
 
         std::optional<snapshot> state;
 
@@ -62,6 +64,10 @@ public:
 
     //- Choose the next episode's start, and rewind. False if that takes a new process. Collective.
     bool headFor(const label seed);
+
+    //- Repeat the time step that followed a start time. Some solvers choose it from a Courant
+    //  number that they keep from the step before, where no snapshot sees it.
+    void adjustTimeStep();
 
     //- Call after each time step until the episode begins. Collective.
     progress afterTimeStep();
