@@ -27,14 +27,22 @@ _NEEDS = {
         "libzmq3-dev libmsgpack-dev\n"
         "  conda-forge: openfoam=2412 cmake make gxx zeromq msgpack-c"
     ),
+    "flexi": (
+        "FLEXI_DIR, the folder in which your FLEXI was built, with the hit test case, eddy "
+        "viscosity,\nand split DG on Gauss-Lobatto nodes; that FLEXI's Fortran compiler and MPI; "
+        "CMake, make,\na C compiler, libzmq and msgpack-c.\n"
+        "  Debian, Ubuntu: apt install cmake make gcc libzmq3-dev libmsgpack-dev\n"
+        "  conda-forge: cmake make gcc zeromq msgpack-c"
+    ),
 }
 _COMPILERS = {"CC": "cc", "CXX": "c++", "FC": "gfortran"}
 _SETTINGS = (
     *_COMPILERS,
     *("CFLAGS", "CXXFLAGS", "FFLAGS", "LDFLAGS", "CMAKE_PREFIX_PATH", "CONDA_PREFIX"),
-    *("WM_PROJECT_DIR", "WM_PROJECT_VERSION", "WM_OPTIONS"),
+    *("WM_PROJECT_DIR", "WM_PROJECT_VERSION", "WM_OPTIONS", "FLEXI_DIR"),
 )
 _SEARCH_PATHS = {
+    "PATH": "bin",
     "LD_LIBRARY_PATH": "lib",
     "PKG_CONFIG_PATH": "lib/pkgconfig",
     "CMAKE_PREFIX_PATH": "",
@@ -49,6 +57,10 @@ def build(name: str, env: Mapping[str, str], prefix: Path | None = None) -> dict
     """
     if name not in _NEEDS:
         raise Error(f"there is no adapter {name!r} to build; choose from {', '.join(_NEEDS)}")
+    # The build and the solvers run in other folders, where a relative path would lead nowhere.
+    flexi = env.get("FLEXI_DIR") if name == "flexi" else None
+    anchored = {"FLEXI_DIR": str(Path(flexi).expanduser().absolute())} if flexi else {}
+    env = {key: value for key, value in env.items() if key != "FLEXI_DIR"} | anchored
     adapters = shipped("adapters")
     install = partial(_install, adapters / name, env)
     if prefix is None:
@@ -66,7 +78,7 @@ def build(name: str, env: Mapping[str, str], prefix: Path | None = None) -> dict
     # OpenFOAM's site settings are one folder, not a search path, so the user's own come first.
     if (prefix / "site").is_dir() and not env.get("WM_PROJECT_SITE"):
         found["WM_PROJECT_SITE"] = str(prefix / "site")
-    return found
+    return found | anchored
 
 
 def _describe_installation(env: Mapping[str, str]) -> Iterator[str]:
@@ -77,6 +89,8 @@ def _describe_installation(env: Mapping[str, str]) -> Iterator[str]:
         files.append(f"{conda}/conda-meta/history")
     if openfoam := env.get("FOAM_LIBBIN"):
         files.append(f"{openfoam}/libOpenFOAM.so")
+    if flexi := env.get("FLEXI_DIR"):
+        files += [f"{flexi}/{lib}/libflexi.so" for lib in ("lib", "lib64")]
     for file in map(Path, filter(None, files)):
         if file.exists():
             yield f"{file.resolve()} {file.stat().st_mtime_ns}"

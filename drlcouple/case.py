@@ -29,11 +29,11 @@ class SolverSettings(Struct, frozen=True):
     ranks: Count = 1
     env: dict[str, str | int | float] = {}
     conda: str = ""
-    build: Literal["", "c", "openfoam"] = ""
+    build: Literal["", "c", "openfoam", "flexi"] = ""
     prepare: str | list[str] = ""
     inputs: list[str] = []
     step_timeout: Positive | None = None
-    max_failures: Count = 50
+    max_failures: Count = 30
     listen: str = ""
 
 

@@ -187,7 +187,7 @@ def init(example: str, folder: Path | None) -> None:
 
 
 @commands.command()
-@click.argument("adapter", type=click.Choice(["c", "openfoam"]))
+@click.argument("adapter", type=click.Choice(["c", "openfoam", "flexi"]))
 @click.option("--prefix", type=_PATH, help="Where to install.  [default: the cache]")
 def build(adapter: str, prefix: Path | None) -> None:
     """Compile ADAPTER against the active installation, and print the variables that find it."""

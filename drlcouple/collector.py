@@ -52,7 +52,7 @@ class Collector:
         self._sizes: dict[int, UsualSizes] = defaultdict(
             lambda: UsualSizes(task.settings.divergence)
         )
-        self._failures: dict[int, int] = defaultdict(int)
+        self._failures: dict[int, tuple[int, int]] = {}  # by slot: at which step, how often
         self._warnings = 0
         self._solver_seconds, self._clock = 0.0, 0.0
 
@@ -194,17 +194,18 @@ class Collector:
         if episode.steps > steps:
             director.stepped(episode)
         director.ended(episode)
-        if end in ("terminated", "truncated") and steps:
-            self._failures[slot.index] = 0
-            return
+        healthy = steps and end in ("terminated", "truncated")
+        # Blowing up is something to learn from. Never completing a step, or dying at the same step
+        # whatever the controls, is a fault.
+        stuck = not steps or not (healthy or slot.peer)
+        last, count = self._failures.pop(slot.index, (steps, 0))
+        count = (count + 1 if last == steps else 1) if stuck else 0
+        self._failures[slot.index] = steps, count
         cause = cause or "its episode ended before the first step"
-        self._failures[slot.index] += 1
-        if self._failures[slot.index] >= (
-            self._max_failures if episode.steps else min(self._max_failures, 10)
-        ):
-            count = self._failures[slot.index]
-            raise self.roster.failure(slot, f"{count} episodes in a row failed. The last: {cause}")
-        if self._warnings < _WARNINGS and not slot.retired:
+        if count >= self._max_failures:
+            what = f"{count} episodes in a row failed at step {episode.steps}. The last: {cause}"
+            raise self.roster.failure(slot, what)
+        if not healthy and self._warnings < _WARNINGS and not slot.retired:
             self._warnings += 1
             more = " Further ones are only counted." if self._warnings == _WARNINGS else ""
             what = f"an episode ended as {end} at step {episode.steps}: {cause}.{more}"

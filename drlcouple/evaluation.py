@@ -9,7 +9,7 @@ import statistics
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from msgspec.structs import replace
@@ -28,6 +28,8 @@ from drlcouple.task import Task
 from drlcouple.trial import Trial, trial_horizon
 
 _EPISODES = 4
+_SIDES = {False: "policy", True: "baseline"}
+_WRITING_SECONDS = 3600  # for the fields of the last episode
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +60,7 @@ def evaluate(
     save: Path | str | None = None,
     fields: bool = False,
     *,
+    only: Literal["policy", "baseline"] | None = None,
     last: bool = False,
     force: bool = False,
     overrides: Mapping[str, Any] | None = None,
@@ -65,7 +68,8 @@ def evaluate(
     """Play test episodes under the policy, and the same ones under the neutral control.
 
     `case` replaces the solver, the episode length and the episode parameters. `save` is a new
-    folder for the trajectories and, with `fields`, for what the solver writes.
+    folder for the trajectories and, with `fields`, for what the solver writes. `only` leaves out
+    the other half of the episodes and of the result.
     """
     stored = Run(Path(run))
     checkpoint = stored.checkpoint(last)
@@ -80,7 +84,9 @@ def evaluate(
     if fields and not save:
         raise Error("--fields needs --save, the folder to write them into")
     horizon = trial_horizon(played.task.episode_steps, checkpoint.facts.longest_episode)
-    folders = _make_folders(Path(save), episodes or _EPISODES) if save else {}
+    sides = [side for side, name in _SIDES.items() if only in (None, name)]
+    keys = [(baseline, index) for baseline in sides for index in range(episodes or _EPISODES)]
+    folders = _make_folders(Path(save), keys) if save else {}
     plans = [
         Plan(
             "test",
@@ -90,14 +96,14 @@ def evaluate(
             folders[baseline, index] if fields else None,
             bool(save),
         )
-        for baseline in (False, True)
-        for index in range(episodes or _EPISODES)
+        for baseline, index in keys
     ]
     trial = Trial(plans)
-    _play(played, task, trial, actor, stored.logs, len(plans))
+    _play(played, task, trial, actor, stored.logs)
 
     result: dict[str, Any] = {"policy_steps": checkpoint.facts.steps}
-    for baseline, prefix in ((False, ""), (True, "baseline_")):
+    for baseline in sides:
+        prefix = "baseline_" * baseline
         returns, ran = trial.returns(baseline, actor.scaling.range), trial.episodes(baseline)
         result[f"{prefix}return"] = statistics.fmean(returns)
         result[f"{prefix}episodes"] = [
@@ -106,7 +112,7 @@ def evaluate(
         ]
         for index, episode in enumerate(ran if save else ()):
             _save_trajectory(episode, folders[baseline, index] / "trajectory.npz")
-    if not played.task.episode_steps and any(e["steps"] == horizon for e in result["episodes"]):
+    if not played.task.episode_steps and any(e.steps == horizon for e in trial.episodes(False)):
         log.warning(
             "Episodes were cut at %d steps. --set task.episode_steps=N changes that.", horizon
         )
@@ -123,26 +129,24 @@ def _with_solver_of(other: Case, own: Case) -> Case:
     return replace(own, folder=other.folder, solver=other.solver, task=task)
 
 
-def _play(case: Case, task: Task, trial: Trial, actor: Actor, logs: Path, episodes: int) -> None:
+def _play(case: Case, task: Task, trial: Trial, actor: Actor, logs: Path) -> None:
     with contextlib.ExitStack() as stack:
         count, launcher = 1, None
         if case.solver.command:
-            count = min(solver_count(case), episodes, max(1, cores() // case.solver.ranks))
+            count = min(solver_count(case), len(trial.plans), max(1, cores() // case.solver.ranks))
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="drlcouple-")))
             logs = logs if os.access(logs.parent, os.W_OK) else folder
             launcher = LocalLauncher(prepare(case, count, logs), folder, logs, "eval")
-        collector = stack.enter_context(collecting(case, task, count, launcher))
+        patience = _WRITING_SECONDS if trial.plans[0].output else 10
+        serving = collecting(case, task, count, launcher, seconds_to_exit=patience)
+        collector = stack.enter_context(serving)
         examiner = _Examiner(collector, trial, actor)
         while not trial.done:
             collector.turn(examiner)
 
 
-def _make_folders(save: Path, episodes: int) -> dict[tuple[bool, int], Path]:
-    folders = {
-        (baseline, index): save / f"{name}-{index}"
-        for baseline, name in ((False, "policy"), (True, "baseline"))
-        for index in range(episodes)
-    }
+def _make_folders(save: Path, keys: list[tuple[bool, int]]) -> dict[tuple[bool, int], Path]:
+    folders = {(side, index): save / f"{_SIDES[side]}-{index}" for side, index in keys}
     if any(folder.is_dir() and any(folder.iterdir()) for folder in folders.values()):
         raise Error(f"{save} already holds an evaluation: choose another --save")
     for folder in folders.values():

@@ -20,7 +20,7 @@ from drlcouple.address import Address
 from drlcouple.errors import Error
 
 _BATCH = 512  # messages read before the caller gets its turn
-_SUSPECT_SECONDS = 1.0
+_SUSPECT_SECONDS, _PROBE_SECONDS = 1.0, 0.01
 _NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE | zmq.NOBLOCK)
 
 
@@ -72,7 +72,7 @@ class Hub:
         self._descriptors: dict[bytes, int] = {}
         self._closed: dict[int, float] = {}
         self._gone: set[bytes] = set()
-        self._drained = self.arrival = time.monotonic()
+        self._drained = self._probed = self.arrival = time.monotonic()
 
     def _bind_private(self, path: Path) -> Address | None:
         """None if the path is too long for a Unix socket, or its file system has none."""
@@ -107,11 +107,11 @@ class Hub:
         """
         start = time.monotonic()
         if self._closed or self._gone:
-            seconds = min(seconds, 0.002)
+            seconds = min(seconds, _PROBE_SECONDS)
         ready = dict(self._poller.poll(round(1000 * seconds)))
         now = time.monotonic()
         self.arrival = now if now - start > 2e-4 else self._drained
-        if self._monitor in ready or self._closed:
+        if self._monitor in ready or (self._closed and now - self._probed > _PROBE_SECONDS):
             self._find_gone(now)
         events: list[Event] = []
         while len(events) < _BATCH:
@@ -144,6 +144,7 @@ class Hub:
 
         So those who have it are probed for a while, and one who cannot be reached is gone.
         """
+        self._probed = now
         while self._monitor.poll(0):
             descriptor = np.frombuffer(self._monitor.recv_multipart()[0], "u4", 1, 2)[0]
             self._closed[int(descriptor)] = now

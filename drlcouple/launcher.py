@@ -12,7 +12,6 @@ from drlcouple.folders import fresh_copy
 from drlcouple.preparation import Recipe
 
 _LOG_BYTES = 64 << 20
-_EXIT_SECONDS = 3
 
 
 class LocalLauncher:
@@ -54,10 +53,10 @@ class LocalLauncher:
         if slot in self._children:
             end_children([self._children.pop(slot)])
 
-    def close(self, leaving: list[int]) -> None:
+    def close(self, leaving: list[int], seconds: float) -> None:
         """End everything. The slots in `leaving` have been told to go, and get time to do so."""
         try:
-            wait_for([self._children[s] for s in leaving if s in self._children], _EXIT_SECONDS)
+            wait_for([self._children[s] for s in leaving if s in self._children], seconds)
         finally:
             end_children(self._children.values())
             self._children.clear()

@@ -73,6 +73,10 @@ class Roster:
     def connected(self) -> int:
         return len(self._peers)
 
+    def complete(self, wanted: int) -> bool:
+        """Whether that many solvers are here, not counting those that were refused for good."""
+        return self.connected + sum(slot.retired for slot in self.slots) >= wanted
+
     def start(self) -> None:
         for slot in self.slots if self._launcher else ():
             self._launch(slot)
@@ -243,14 +247,15 @@ class Roster:
         """The slots that work can be planned for: filled, or about to be filled again."""
         self.active = [s.index for s in self.slots if (not s.retired if self._launcher else s.peer)]
 
-    def close(self, error: str | None = None) -> None:
+    def close(self, error: str | None, seconds_to_exit: float) -> None:
         header = {"type": "error", "message": error} if error else {"type": "stop"}
         try:
             late = [event.peer for event in self._hub.poll(0) if event.peer not in self._peers]
             for peer in [*self._peers, *late]:
                 self._hub.send(peer, header)
             if self._launcher:
-                self._launcher.close([slot.index for slot in self.slots if slot.greeted])
+                leaving = [slot.index for slot in self.slots if slot.greeted]
+                self._launcher.close(leaving, seconds_to_exit)
         finally:
             self._hub.close()
 

@@ -16,6 +16,8 @@ from drlcouple.launcher import LocalLauncher
 from drlcouple.roster import Roster
 from drlcouple.task import Task
 
+_SECONDS_AFTER_FAILURE = 2.0
+
 log = logging.getLogger(__name__)
 
 
@@ -28,11 +30,15 @@ def collecting(
     *,
     file: Path | None = None,
     tiled: bool = True,
+    seconds_to_exit: float = 10,
 ) -> Iterator[Collector]:
-    """A collector on `count` solvers. However the block ends, they are told and stopped."""
+    """A collector on `count` solvers. However the block ends, they are told and stopped.
+
+    If it ends well, they have `seconds_to_exit` to finish what they are writing.
+    """
     hub = Hub(case.solver.listen, file)
     roster = Roster(hub, launcher, count, case.solver)
-    failure = None
+    failure, patience = None, _SECONDS_AFTER_FAILURE
     try:
         roster.start()
         if not launcher:
@@ -44,8 +50,9 @@ def collecting(
                 shlex.quote(str(hub.file)),
             )
         yield Collector(roster, task, case.solver.max_failures, tiled)
+        patience = seconds_to_exit
     except Exception as error:
         failure = f"the server stopped: {error}"
         raise
     finally:
-        roster.close(failure)
+        roster.close(failure, patience)

@@ -70,7 +70,7 @@ class Trainer:
 
     def _turn(self, display: Display) -> None:
         collector, pacing = self._collector, self._pacing
-        self._gathered |= self._roster.connected >= self._wanted
+        self._gathered = self._gathered or self._roster.complete(self._wanted)
         # No message announces new weights, so solvers that wait for them are looked at often.
         collector.turn(self, 0.1 if self._sync or self._learned == pacing.submitted else 0.002)
         if self._learner:
@@ -190,10 +190,11 @@ class Trainer:
                 return
             del self._unscored[0]
             score = episode.score(known, self._longest[episode.slot])
-            self._returns.append(score)
             self._journal.row("episodes", row | {"return": score})
-            figures = {"return": score, "steps": episode.steps}
-            self._journal.scalars("episode", figures, self._pacing.total)
+            if episode.end != "lost":  # its return says nothing of the policy
+                self._returns.append(score)
+                figures = {"return": score, "steps": episode.steps}
+                self._journal.scalars("episode", figures, self._pacing.total)
 
     def _record_validation(self, episode: Episode) -> None:
         validation = self._validation

@@ -20,7 +20,7 @@ class Trial:
     """Each episode belongs to one slot, so that timing does not decide who plays what."""
 
     def __init__(self, plans: Sequence[Plan]) -> None:
-        self._plans = list(plans)
+        self.plans = list(plans)
         self._waiting = dict(enumerate(plans))
         self._played: dict[Plan, Episode] = {}
 
@@ -32,16 +32,16 @@ class Trial:
     def record(self, episode: Episode) -> None:
         """An episode cut short from outside says nothing of the policy, and is played again."""
         if episode.end in (None, "lost"):
-            self._waiting[self._plans.index(episode.plan)] = episode.plan
+            self._waiting[self.plans.index(episode.plan)] = episode.plan
         else:
             self._played[episode.plan] = episode
 
     @property
     def done(self) -> bool:
-        return len(self._played) == len(self._plans)
+        return len(self._played) == len(self.plans)
 
     def episodes(self, baseline: bool) -> list[Episode]:
-        return [self._played[plan] for plan in self._plans if plan.baseline == baseline]
+        return [self._played[plan] for plan in self.plans if plan.baseline == baseline]
 
     def returns(self, baseline: bool, known: RewardRange) -> list[float]:
         for episode in self._played.values():

@@ -91,6 +91,18 @@ def test_the_others_go_on_when_one_solver_is_refused(tmp_path, caplog):
     assert Run(run).checkpoint(last=True).facts.steps >= 40
 
 
+def test_a_solver_that_is_refused_at_its_greeting_does_not_hold_up_the_start(tmp_path):
+    command = ["sh", "-c", 'exec "$@" --interval "${PWD##*/}"', "sh", *toy("Drift")]
+    assert {row["solver"] for row in rows(train_on(command, tmp_path / "run", **SMALL))} == {"1"}
+
+
+def test_blowing_up_in_every_episode_is_no_reason_to_stop(tmp_path):
+    run = train_on(
+        toy("Drift", "--fault", "nan"), tmp_path / "run", **SMALL, solver__max_failures=3
+    )
+    assert [row["end"] for row in rows(run)] == ["diverged"] * 12
+
+
 def test_a_solver_killed_while_it_waits_for_new_weights_is_replaced(tmp_path, monkeypatch):
     learn = PPO.learn
 
