@@ -26,6 +26,7 @@ add_library(drlcoupleFoam SHARED
   reset/resetObstacle.C
   reset/snapshot.C
   reset/startStates.C
+  signals/cellPointStencil.C
   signals/meshSignal.C
   signals/probesSignal.C
   signals/resultSignal.C

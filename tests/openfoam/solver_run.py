@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import zmq
-from scripted import ScriptedServer
 
 from drlcouple.commands import Child, end_children
+from scripted import ScriptedServer
 
 
 @dataclass

@@ -5,10 +5,10 @@ import re
 import numpy as np
 import pytest
 from foam_case import FoamCase
-from scripted import ScriptedServer
 from solver_run import Episode, assert_identical, play, steps
 
 from drlcouple.commands import Child, end_children
+from scripted import ScriptedServer
 
 LID = steps("lid", 1.0, -2.0)
 

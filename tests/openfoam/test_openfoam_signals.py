@@ -68,3 +68,16 @@ def test_an_average_covers_each_time_step_of_the_control_step(channel):
     assert_allclose(coarse["force"][0], fine["forceNow"][0])
     means = fine["forceNow"][1:].reshape(2, 4, 3).mean(axis=1)
     assert_allclose(coarse["force"][1:], means, atol=1e-9)
+
+
+def test_interior_probes_agree_with_the_stock_interpolation(channel):
+    # One probe at a wall sends a whole signal the stock way.
+    interior = "(0.23 0.22 0.02) (0.6 0.3 0.05) (0.98 0.41 0.09)"
+    channel.couple(f"""signals {{
+        fast {{ type probes; field U; points ({interior}); }}
+        stock {{ type probes; field U; points ({interior} (0.5 0.01 0.05)); }}
+    }}""")
+    channel.add("system/blockMeshDict", "edges (arc 1 4 (0.85 0.3 0) arc 7 10 (0.85 0.3 0.1));")
+    channel.run("blockMesh")
+    [signals] = play(channel, [Episode(LID)]).signals
+    assert_allclose(signals["fast"], signals["stock"][:, :3], atol=1e-14)

@@ -4,6 +4,7 @@
 
 #include "signalSource.H"
 #include "addToRunTimeSelectionTable.H"
+#include "cellPointStencil.H"
 #include "globalOrder.H"
 #include "interpolation.H"
 #include "meshLookup.H"
@@ -27,6 +28,9 @@ class probesSignal
     DynamicList<label> cells_;
 
     std::optional<globalOrder> order_;
+
+    //- The fast way, where it serves every probe
+    std::optional<cellPointStencil> stencil_;
 
     void locate()
     {
@@ -72,11 +76,23 @@ class probesSignal
             }
         }
         order_.emplace(places);
+
+        // All ranks or none, since the stock interpolation is collective
+        stencil_.emplace(mesh_, localPoints_, cells_);
+        if (scheme_ != "cellPoint" || !returnReduceAnd(stencil_->interior()))
+        {
+            stencil_.reset();
+        }
     }
 
     template<class Type>
     array interpolate(const GeometricField<Type, fvPatchField, volMesh>& field) const
     {
+        if (stencil_)
+        {
+            return flatten(order_->gather(stencil_->interpolate(field.primitiveField())));
+        }
+
         const auto interpolator = interpolation<Type>::New(scheme_, field);
         Field<Type> values(cells_.size());
         forAll(values, i)
