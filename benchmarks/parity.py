@@ -1,0 +1,167 @@
+"""Compare each algorithm with Stable-Baselines3's, at equal steps on Gymnasium's classic tasks.
+
+Every final policy plays the same test episodes, without noise. An algorithm passes if its mean
+over the seeds is no more than one pooled standard deviation below the peer's.
+"""
+
+import argparse
+import json
+import math
+import os
+import statistics
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+import stable_baselines3
+import torch
+from stable_baselines3.common.noise import NormalActionNoise
+
+from drlcouple.case import Case, build_case
+from drlcouple.episode import Episode, Plan
+from drlcouple.evaluation import evaluate
+from drlcouple.training import train
+
+PEER = "peer"
+SIDES = (PEER, "sync", "async")
+TEST_SEEDS = [Episode(Plan("test", (index,), None), 0).seed for index in range(20)]
+
+
+class Contest(NamedTuple):
+    env_id: str
+    steps: int
+    peer: dict[str, Any]  # where Stable-Baselines3 departs from its defaults
+
+
+# The peer has its defaults or the RL Zoo's settings, whichever did better on a seed not reported.
+CONTESTS = {
+    "ppo": Contest("CartPole-v1", 20_480, {}),
+    "dqn": Contest(
+        "CartPole-v1",
+        20_000,
+        {
+            "learning_rate": 2.3e-3,
+            "batch_size": 64,
+            "buffer_size": 100_000,
+            "learning_starts": 1000,
+            "target_update_interval": 10,
+            "train_freq": 256,
+            "gradient_steps": 128,
+            "exploration_fraction": 0.16,
+            "exploration_final_eps": 0.04,
+            "policy_kwargs": {"net_arch": [256, 256]},
+        },
+    ),
+    "sac": Contest(
+        "Pendulum-v1", 5000, {"learning_rate": 1e-3, "policy_kwargs": {"net_arch": [128, 128]}}
+    ),
+    "td3": Contest(
+        "Pendulum-v1",
+        8000,
+        {
+            "gamma": 0.98,
+            "action_noise": NormalActionNoise(np.zeros(1), np.full(1, 0.1)),
+            "policy_kwargs": {"net_arch": [128, 128]},
+        },
+    ),
+}
+
+
+def peer_returns(algo: str, contest: Contest, seed: int) -> list[float]:
+    kind = getattr(stable_baselines3, algo.upper())
+    # The library adds to the table of policy settings that it is given.
+    options = contest.peer | {"policy_kwargs": dict(contest.peer.get("policy_kwargs", {}))}
+    model = kind("MlpPolicy", contest.env_id, seed=seed, device="cpu", **options)
+    model.learn(contest.steps)
+    env, returns = gymnasium.make(contest.env_id), []
+    for test_seed in TEST_SEEDS:
+        observation, _ = env.reset(seed=test_seed)
+        total, terminated, truncated = 0.0, False, False
+        while not (terminated or truncated):
+            action, _ = model.predict(observation, deterministic=True)
+            observation, reward, terminated, truncated, _ = env.step(action)
+            total += float(reward)
+        returns.append(total)
+    return returns
+
+
+def own_case(algo: str, contest: Contest, mode: str, seed: int) -> Case:
+    """All defaults. Validation only picks the best policy, and the last one is what counts."""
+    solver = {"command": f"{{python}} -m drlcouple gym {contest.env_id}", "count": 1}
+    agent = {"algo": algo, "mode": mode, "steps": contest.steps, "seed": seed, "validate_every": 0}
+    return build_case({"solver": solver, "agent": agent}, Path.cwd())
+
+
+def own_returns(case: Case) -> list[float]:
+    with tempfile.TemporaryDirectory() as folder:
+        run = train(case, Path(folder))
+        result = evaluate(run.folder, episodes=len(TEST_SEEDS), last=True, only="policy")
+    episodes = result["episodes"]
+    assert [episode["seed"] for episode in episodes] == TEST_SEEDS
+    return [episode["return"] for episode in episodes]
+
+
+def score(algo: str, side: str, seed: int, results: Path) -> float:
+    """One policy's mean test return, from `results` if it is there with the same settings."""
+    contest, file = CONTESTS[algo], results / f"{algo}-{side}-{seed}.json"
+    case = None if side == PEER else own_case(algo, contest, side, seed)
+    settings = repr(case.tables() if case else contest)
+    result = json.loads(file.read_text()) if file.exists() else {}
+    if result.get("settings") != settings:
+        start = sum(os.times()[:4])
+        returns = own_returns(case) if case else peer_returns(algo, contest, seed)
+        seconds = sum(os.times()[:4]) - start
+        result = {"settings": settings, "returns": returns, "cpu_seconds": round(seconds, 1)}
+        file.write_text(json.dumps(result))
+    mean = statistics.fmean(result["returns"])
+    print(f"{file.stem}: {mean:.1f} in {result['cpu_seconds']} CPU-s", file=sys.stderr, flush=True)
+    return mean
+
+
+def pass_mark(own: Sequence[float], peer: Sequence[float]) -> float:
+    pooled = math.sqrt((statistics.variance(own) + statistics.variance(peer)) / 2)
+    return statistics.fmean(peer) - pooled
+
+
+def report(scores: dict[tuple[str, str], list[float]]) -> bool:
+    """Print the table. True if nothing missed its pass mark."""
+    print("| Algorithm | Trained by | Mean ± s.d. | Each seed | Pass mark | Passes |")
+    print("| --- | --- | --- | --- | --- | --- |")
+    passed = True
+    for (algo, side), values in scores.items():
+        mean, verdict = statistics.fmean(values), "|"
+        if side != PEER and (algo, PEER) in scores:
+            mark = pass_mark(values, scores[algo, PEER])
+            passed &= mean >= mark
+            verdict = f"{mark:.0f} | {'yes' if mean >= mark else 'no'}"
+        name = "Stable-Baselines3" if side == PEER else f"drlcouple, {side}"
+        spread, each = statistics.stdev(values), ", ".join(f"{value:.0f}" for value in values)
+        print(f"| {algo.upper()} | {name} | {mean:.0f} ± {spread:.0f} | {each} | {verdict} |")
+    return passed
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path, help="keeps each result, so none is run twice")
+    parser.add_argument("--algos", nargs="+", choices=CONTESTS, default=list(CONTESTS))
+    parser.add_argument("--sides", nargs="+", choices=SIDES, default=SIDES)
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
+    options = parser.parse_args()
+    if len(set(options.seeds)) < 2:
+        parser.error("a standard deviation needs at least two --seeds")
+    options.results.mkdir(parents=True, exist_ok=True)
+    torch.set_num_threads(1)
+    scores = {
+        (algo, side): [score(algo, side, seed, options.results) for seed in options.seeds]
+        for algo in options.algos
+        for side in options.sides
+    }
+    sys.exit(0 if report(scores) else 1)
+
+
+if __name__ == "__main__":
+    main()
