@@ -120,13 +120,10 @@ class Lockstep:
     def _settle(self) -> None:
         collector = self._collector
         while True:
-            for slot in collector.roster.slots:
-                if slot.retired:
-                    raise collector.roster.failure(slot, "it was refused, and cannot be replaced")
-            # After a link breaks, its episode stays until the exit status tells how it ended.
-            waiting = {slot for slot in collector.ready if collector.roster.slots[slot].peer}
+            if refused := next((slot for slot in collector.roster.slots if slot.retired), None):
+                raise collector.roster.failure(refused, "it was refused, and cannot be replaced")
             starting = {slot for slot, lane in enumerate(self._lanes) if lane.starting}
-            if waiting >= starting | collector.episodes.keys():
+            if collector.ready >= starting | collector.episodes.keys():
                 break
             collector.turn(self)
         for slot in starting:

@@ -41,7 +41,7 @@ def run_environment(env_id: str, arguments: Mapping[str, Any]) -> None:
                     reward = float(np.asarray(earned).item())
 
 
-def _members(space: spaces.Dict | spaces.Tuple) -> dict[Any, spaces.Space[Any]]:
+def _members(space: spaces.Dict | spaces.Tuple[Any]) -> dict[Any, spaces.Space[Any]]:
     return dict(space.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
 
 

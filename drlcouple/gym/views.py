@@ -57,7 +57,7 @@ class CoupledEnv(gymnasium.Env[Array, Any]):
         self._solvers.close()
 
 
-class CoupledVectorEnv(VectorEnv):  # type: ignore[type-arg]
+class CoupledVectorEnv(VectorEnv):
     """A case's solvers, which compute at the same time, each as one sub-environment.
 
     `solvers` defaults to the case's count. `overrides` has dotted keys, as for `--set`. `gamma` is
