@@ -1,0 +1,122 @@
+!> The command line, and the files that it names.
+!> SPDX-License-Identifier: GPL-3.0-or-later
+module coupling_options
+  use, intrinsic :: iso_fortran_env, only: real64
+  use coupling_ranks, only: refuse
+  implicit none
+  private
+  public :: options, read_options, path_length
+
+  integer, parameter :: path_length = 255 !< FLEXI's own limit
+  character(*), parameter :: usage = "usage: drlcouple-flexi PARAMETERS.ini --train STATE... "// &
+    "[--validate STATE...] [--test STATE...] [--max-cs 0.5] [--signal NAME=FILE]..."
+
+  type :: constant_signal
+    character(:), allocatable :: name
+    real(real64), allocatable :: values(:)
+  end type
+
+  type :: options
+    character(path_length) :: parameter_file = ""
+    character(path_length), allocatable :: train(:), validate(:), test(:)
+    real(real64) :: max_cs = 0.5_real64
+    type(constant_signal), allocatable :: signals(:)
+  end type
+
+contains
+
+  subroutine read_options(given)
+    type(options), intent(out) :: given
+    character(path_length) :: word, flag
+    type(constant_signal) :: signal
+    integer :: i, status
+    allocate (given%train(0), given%validate(0), given%test(0), given%signals(0))
+    flag = ""
+    do i = 1, command_argument_count()
+      call get_command_argument(i, word, status=status)
+      if (status < 0) call refuse("FLEXI takes paths of up to 255 characters: "//word//"...")
+      if (word(1:2) == "--") then
+        flag = word
+        if (i == command_argument_count()) call refuse(trim(flag)//" needs a value; "//usage)
+        cycle
+      end if
+      select case (flag)
+      case ("")
+        if (given%parameter_file /= "") call refuse("unexpected "//trim(word)//"; "//usage)
+        given%parameter_file = existing(word)
+      case ("--train")
+        given%train = [given%train, existing(word)]
+      case ("--validate")
+        given%validate = [given%validate, existing(word)]
+      case ("--test")
+        given%test = [given%test, existing(word)]
+      case ("--max-cs")
+        read (word, *, iostat=status) given%max_cs
+        if (status /= 0 .or. .not. given%max_cs > 0) &
+          call refuse("--max-cs takes a positive number, not "//trim(word))
+        flag = ""
+      case ("--signal")
+        call read_signal(word, signal)
+        given%signals = [given%signals, signal]
+        flag = ""
+      case default
+        call refuse("unknown option "//trim(flag)//"; "//usage)
+      end select
+    end do
+    if (given%parameter_file == "" .or. size(given%train) == 0) call refuse(usage)
+    do i = 1, size(given%test)
+      if (any([given%train, given%validate] == given%test(i))) &
+        call refuse(trim(given%test(i))//" is for --test, so it cannot also train or validate")
+    end do
+    call protect_state_files(given%parameter_file)
+  end subroutine
+
+  character(path_length) function existing(path)
+    character(*), intent(in) :: path
+    logical :: found
+    inquire (file=path, exist=found)
+    if (.not. found) call refuse("there is no file "//trim(path))
+    existing = path
+  end function
+
+  subroutine read_signal(assignment, signal)
+    character(*), intent(in) :: assignment
+    type(constant_signal), intent(out) :: signal
+    real(real64) :: value
+    integer :: equals, unit, status
+    equals = index(assignment, "=")
+    if (equals < 2) call refuse("--signal takes NAME=FILE, not "//trim(assignment))
+    signal%name = assignment(:equals - 1)
+    allocate (signal%values(0))
+    open (newunit=unit, file=existing(assignment(equals + 1:)), action="read", iostat=status)
+    do while (status == 0)
+      read (unit, *, iostat=status) value
+      if (status == 0) signal%values = [signal%values, value]
+    end do
+    if (status > 0 .or. size(signal%values) == 0) &
+      call refuse(trim(assignment(equals + 1:))//" must hold one number on each line")
+    close (unit)
+  end subroutine
+
+  !> A FLEXI that may write states begins by deleting its project's old ones, which are likely to be
+  !> the very start states. That happens within InitFlexi, so the file is read here first.
+  subroutine protect_state_files(parameter_file)
+    use MOD_StringTools, only: LowCase, StripSpaces
+    character(*), intent(in) :: parameter_file
+    character(path_length) :: line
+    integer :: unit, status
+    open (newunit=unit, file=parameter_file, action="read", iostat=status)
+    do while (status == 0)
+      read (unit, "(a)", iostat=status) line
+      call LowCase(line)
+      call StripSpaces(line)
+      if (index(line, "writestatefiles=f") == 1 .or. index(line, "writestatefiles=.f") == 1) then
+        close (unit)
+        return
+      end if
+    end do
+    call refuse("set WriteStateFiles = F in "//trim(parameter_file)// &
+                ", or FLEXI would delete the project's state files as it starts")
+  end subroutine
+
+end module
