@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
-from matplotlib.tri import Triangulation
+from matplotlib.tri import TriAnalyzer, Triangulation
 from numpy.typing import NDArray
 from verdict import Wake, main
 
@@ -24,7 +24,9 @@ def read_wake(case: Path) -> Wake:
     last = max(case.glob("[0-9]*"), key=lambda folder: float(folder.name))
     centres, velocity = read_vectors(case / "constant/C"), read_vectors(last / "U")
 
-    triangles = Triangulation(centres[:, 0], centres[:, 1]).triangles.astype(np.int64)
+    mesh = Triangulation(centres[:, 0], centres[:, 1])
+    slivers = TriAnalyzer(mesh).get_flat_tri_mask(0.1, rescale=False)  # along the walls
+    triangles = mesh.triangles[~slivers].astype(np.int64)
     # Those that join only the innermost ring of cells lie across the cylinder.
     from_centre = np.linalg.norm(centres[triangles] - CENTRE, axis=2)
     triangles = triangles[from_centre.max(axis=1) > 1.01 * from_centre.min()]

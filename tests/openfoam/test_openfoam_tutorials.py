@@ -79,3 +79,15 @@ def test_particles_fall_back_to_restarts(tutorial):
     played = play_twice(case, CONTROLS, solver="reactingParcelFoam")
     assert played.processes == 3
     assert "holds particles" in played.log
+
+
+def test_several_regions_reset_from_memory(tutorial):
+    case = tutorial("heatTransfer/chtMultiRegionFoam/multiRegionHeater")
+    (case.folder / "0").rename(case.folder / "0.orig")
+    case.run("./Allrun.pre")
+    couple(case, 0.01, "U", "(-0.095 0.02 0.01)")
+    case.add(
+        "system/controlDict", "functions { coupling { signals { probe { region topAir; } } } }"
+    )
+    drive(case, "topAir/U", "minX", "(0.05 0 0)", "(0.1 0 0)")
+    assert play_twice(case, CONTROLS, solver="chtMultiRegionFoam").processes == 1
