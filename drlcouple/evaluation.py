@@ -19,9 +19,9 @@ from drlcouple.case import Case, build_case, load_case
 from drlcouple.collector import Collector
 from drlcouple.episode import Episode, Plan
 from drlcouple.errors import Error
-from drlcouple.launcher import LocalLauncher
+from drlcouple.launcher import make_launcher
 from drlcouple.learner import Learner
-from drlcouple.preparation import cores, prepare, solver_count
+from drlcouple.preparation import cores, solver_count
 from drlcouple.run import Run
 from drlcouple.serving import collecting
 from drlcouple.task import Task
@@ -136,7 +136,7 @@ def _play(case: Case, task: Task, trial: Trial, actor: Actor, logs: Path) -> Non
             count = min(solver_count(case), len(trial.plans), max(1, cores() // case.solver.ranks))
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="drlcouple-")))
             logs = logs if os.access(logs.parent, os.W_OK) else folder
-            launcher = LocalLauncher(prepare(case, count, logs), folder, logs, "eval")
+            launcher = make_launcher(case, count, folder, logs, "eval")
         patience = _WRITING_SECONDS if trial.plans[0].output else 10
         serving = collecting(case, task, count, launcher, seconds_to_exit=patience)
         collector = stack.enter_context(serving)

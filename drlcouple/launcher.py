@@ -7,14 +7,22 @@ import secrets
 from pathlib import Path
 
 from drlcouple.address import INSTANCE_VARIABLE, SERVER_VARIABLE
+from drlcouple.case import Case
 from drlcouple.commands import Child, end_children, log_tail, wait_for
 from drlcouple.folders import fresh_copy
-from drlcouple.preparation import Recipe
+from drlcouple.preparation import Recipe, prepare
 
 _LOG_BYTES = 64 << 20
 
 
-class LocalLauncher:
+def make_launcher(
+    case: Case, count: int, folders: Path, logs: Path, name: str = "solver"
+) -> Launcher:
+    """Prepare the case, for `count` instances that run in `folders` and write to `logs`."""
+    return Launcher(prepare(case, count, logs), folders, logs, name)
+
+
+class Launcher:
     def __init__(self, recipe: Recipe, folders: Path, logs: Path, name: str = "solver") -> None:
         self._recipe, self._folders, self._logs, self._name = recipe, folders, logs, name
         self._children: dict[int, Child] = {}

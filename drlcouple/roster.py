@@ -14,7 +14,7 @@ from drlcouple.commands import describe_exit
 from drlcouple.errors import Error
 from drlcouple.experience import End
 from drlcouple.hub import Hub
-from drlcouple.launcher import LocalLauncher
+from drlcouple.launcher import Launcher
 from drlcouple.protocol import Arrays, MalformedError, Message
 
 _OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -60,7 +60,7 @@ class Roster:
     """Without a launcher, any solver may join, and takes the lowest vacant slot."""
 
     def __init__(
-        self, hub: Hub, launcher: LocalLauncher | None, count: int, settings: SolverSettings
+        self, hub: Hub, launcher: Launcher | None, count: int, settings: SolverSettings
     ) -> None:
         self._hub, self._launcher, self._timeout = hub, launcher, settings.step_timeout
         self.slots = [Slot(index) for index in range(count)]

@@ -12,7 +12,7 @@ from drlcouple.address import SERVER_VARIABLE
 from drlcouple.case import Case
 from drlcouple.collector import Collector
 from drlcouple.hub import Hub
-from drlcouple.launcher import LocalLauncher
+from drlcouple.launcher import Launcher
 from drlcouple.roster import Roster
 from drlcouple.task import Task
 
@@ -26,7 +26,7 @@ def collecting(
     case: Case,
     task: Task,
     count: int,
-    launcher: LocalLauncher | None,
+    launcher: Launcher | None,
     *,
     file: Path | None = None,
     tiled: bool = True,

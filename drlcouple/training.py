@@ -16,9 +16,9 @@ from drlcouple.display import Display
 from drlcouple.errors import Error
 from drlcouple.interface import Interface
 from drlcouple.journal import Journal
-from drlcouple.launcher import LocalLauncher
+from drlcouple.launcher import make_launcher
 from drlcouple.learner import Learner
-from drlcouple.preparation import check_paths, prepare, solver_count
+from drlcouple.preparation import check_paths, solver_count
 from drlcouple.run import Run
 from drlcouple.serving import collecting
 from drlcouple.task import Task
@@ -51,7 +51,7 @@ def train(
     log.info("Run folder: %s", run.folder)
     launcher = None
     if launch:
-        launcher = LocalLauncher(prepare(case, count, run.logs), run.folder / "solvers", run.logs)
+        launcher = make_launcher(case, count, run.folder / "solvers", run.logs)
     file = None if launch else run.folder / "connection"
     with (
         contextlib.closing(Journal(run.folder)) as journal,
@@ -72,5 +72,5 @@ def _resolved(case: Case, count: int) -> Case:
     agent, task = find_agent(case.agent.algo), case.task
     agent.check(case.agent)
     if agent.choices_only and not task.levels:
-        task = replace(task, levels=5)
+        task = replace(task, levels=7)
     return replace(case, solver=replace(case.solver, count=count), task=task)

@@ -16,8 +16,8 @@ from drlcouple.case import Case
 from drlcouple.episode import Episode, Plan, Purpose
 from drlcouple.errors import Error
 from drlcouple.health import RewardRange
-from drlcouple.launcher import LocalLauncher
-from drlcouple.preparation import prepare, solver_count
+from drlcouple.launcher import make_launcher
+from drlcouple.preparation import solver_count
 from drlcouple.protocol import Array
 from drlcouple.serving import collecting
 from drlcouple.task import Task
@@ -66,7 +66,7 @@ class Lockstep:
         with contextlib.ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="drlcouple-")))
             logs = logs or folder
-            launcher = LocalLauncher(prepare(case, self.count, logs), folder, logs)
+            launcher = make_launcher(case, self.count, folder, logs)
             self._collector = stack.enter_context(collecting(case, task, self.count, launcher))
             # Only a first observation tells what the spaces are.
             self._start(range(self.count))

@@ -1,0 +1,55 @@
+"""The commands that set a case up."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from pathlib import Path
+
+import click
+
+from drlcouple.cli.messages import show_messages
+from drlcouple.cli.options import PATH
+from drlcouple.stopping import die_on_signals
+
+
+@click.command()
+@click.option("--example", required=True, help="The example to copy, such as cylinder.")
+@click.argument("folder", type=PATH, required=False)
+def init(example: str, folder: Path | None) -> None:
+    """Copy an example into FOLDER, by default a folder of the example's name."""
+    from drlcouple.shipped import copy_example
+
+    folder = folder or Path(example)
+    copy_example(example, folder)
+    click.echo(f"Train it with: drlcouple train {shlex.quote(str(folder / 'case.toml'))}")
+
+
+@click.command()
+@click.argument("adapter", type=click.Choice(["c", "openfoam", "flexi"]))
+@click.option("--prefix", type=PATH, help="Where to install.  [default: the cache]")
+def build(adapter: str, prefix: Path | None) -> None:
+    """Compile ADAPTER against the active installation, and print the variables that find it."""
+    from drlcouple.build import build
+
+    show_messages(stdout_is_data=True)
+    for name, value in build(adapter, os.environ, prefix).items():
+        click.echo(f"export {name}={shlex.quote(value)}")
+
+
+@click.command()
+@click.argument("env_id")
+@click.option(
+    "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="For gymnasium.make."
+)
+def gym(env_id: str, assignments: tuple[str, ...]) -> None:
+    """Run the Gymnasium environment ENV_ID as a solver."""
+    from drlcouple.case import parse_overrides
+    from drlcouple.gym.solver import run_environment
+
+    # Here a signal must not look like an error, which the server would count as a divergence.
+    die_on_signals()
+    run_environment(env_id, parse_overrides(assignments))
+
+
+COMMANDS = [init, build, gym]

@@ -1,0 +1,57 @@
+"""Options that several commands take."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+PATH = click.Path(path_type=Path)
+COUNT = click.IntRange(min=1)
+SET = click.option(
+    "--set",
+    "assignments",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Override a key of the case file, such as agent.gamma=0.97.",
+)
+_SHORTHANDS = {
+    "algo": "agent.algo",
+    "mode": "agent.mode",
+    "steps": "agent.steps",
+    "seed": "agent.seed",
+    "device": "agent.device",
+    "solvers": "solver.count",
+    "listen": "solver.listen",
+}
+
+
+def training_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(
+        [
+            click.option("--algo", help="The algorithm.  [default: ppo]"),
+            click.option("--mode", type=click.Choice(["sync", "async"]), help="[default: sync]"),
+            click.option("--solvers", type=COUNT, help="How many solvers to train on."),
+            click.option(
+                "--steps", metavar="N", help="Control steps to train for, over all solvers."
+            ),
+            click.option("--seed", type=click.IntRange(min=0), help="[default: 0]"),
+            click.option("--out", type=PATH, help="The run folder.  [default: a new one in runs/]"),
+            click.option(
+                "--init-from", type=PATH, help="Start from this run's weights and scaling."
+            ),
+            click.option("--device", help="Where the agent runs, such as cuda.  [default: cpu]"),
+            SET,
+        ]
+    ):
+        command = option(command)
+    return command
+
+
+def overrides(assignments: tuple[str, ...], options: dict[str, Any]) -> dict[str, Any]:
+    from drlcouple.case import parse_overrides
+
+    given = {_SHORTHANDS[name]: value for name, value in options.items() if value is not None}
+    return parse_overrides(assignments) | given
