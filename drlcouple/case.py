@@ -16,6 +16,7 @@ from msgspec import Meta, Struct
 
 from drlcouple.agent import AgentSettings, agent_names, find_agent
 from drlcouple.errors import Error
+from drlcouple.precice import PreciceSettings, with_bridge
 from drlcouple.schema import Count, Positive, convert, unknown_key
 
 Param = bool | int | float | str | list[float]
@@ -35,6 +36,12 @@ class SolverSettings(Struct, frozen=True):
     step_timeout: Positive | None = None
     max_failures: Count = 30
     listen: str = ""
+    precice: PreciceSettings | None = None
+
+    @property
+    def processes(self) -> int:
+        """How many cores one instance can keep busy."""
+        return sum(p.ranks for p in self.precice.partners.values()) if self.precice else self.ranks
 
 
 class TaskSettings(Struct, frozen=True):
@@ -51,6 +58,7 @@ class TaskSettings(Struct, frozen=True):
     neutral: dict[str, float | list[Any]] = {}
     levels: Annotated[int, Meta(ge=2, le=4096)] | None = None
     divergence: Annotated[float, Meta(gt=1)] = 1e6
+    symmetries: str = ""
     files: list[str] = []
 
 
@@ -122,7 +130,7 @@ def build_case(
     solver, task = (_merge(tables.get(n, {}), changes.get(n, {})) for n in ("solver", "task"))
     case = Case(
         folder,
-        convert(solver, SolverSettings, "solver"),
+        convert(with_bridge(solver), SolverSettings, "solver"),
         convert(task, TaskSettings, "task"),
         _agent_settings(tables.get("agent", {}), changes.get("agent", {})),
     )

@@ -14,7 +14,7 @@ from drlcouple.cache import cached
 from drlcouple.commands import run_to_end
 from drlcouple.errors import Error
 
-_CLIENT_PACKAGES = ("drlcouple", "drlcouple_fenics")
+_CLIENT_PACKAGES = ("drlcouple", "drlcouple_fenics", "drlcouple_precice")
 # What `conda activate` does, without needing any tool's shell hooks.
 _ACTIVATE = """
 export CONDA_PREFIX="$1" PATH="$1/bin:$PATH"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -16,7 +17,7 @@ Point = Annotated[list[Finite], Meta(min_length=2, max_length=3)]
 
 
 class Partner(Struct, frozen=True):
-    command: str | list[str]
+    command: Annotated[str, Meta(min_length=1)] | Annotated[list[str], Meta(min_length=1)]
     dir: str = ""
     ranks: Count = 1
     env: dict[str, str | int | float] = {}
@@ -98,7 +99,9 @@ def with_bridge(solver: dict[str, Any]) -> dict[str, Any]:
         for name, entry in entries.items() if isinstance(entries, dict) else ():
             if kind is not Line or isinstance(entry, dict):
                 convert(entry, kind, f"{_WHERE}.{group}.{name}")
-    convert(table, PreciceSettings, _WHERE)
+    for name, partner in convert(table, PreciceSettings, _WHERE).partners.items():
+        if Path(partner.dir).is_absolute() or {"..", "{case}"} & set(Path(partner.dir).parts):
+            raise Error(f"{_WHERE}.partners.{name}.dir must be a relative path inside solver.dir")
     if not solver.get("dir"):
         raise Error(f"{_WHERE} needs solver.dir, the folder that holds preCICE's configuration")
     if solver.get("ranks", 1) != 1:

@@ -1,0 +1,1 @@
+"""A preCICE participant that stands for the controller. The launcher runs it as the solver."""

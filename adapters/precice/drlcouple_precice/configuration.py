@@ -1,0 +1,152 @@
+"""The user's precice-config.xml: what it asks of the bridge, and a copy for one episode."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+from xml.parsers import expat
+
+from drlcouple.errors import Error
+from drlcouple.folders import files_in
+from drlcouple.precice import PreciceSettings
+from drlcouple.schema import suggest
+
+_TRUE = ("true", "yes", "on", "1")
+
+
+class Field(NamedTuple):
+    """Data on one mesh."""
+
+    mesh: str
+    data: str
+
+
+class Configuration:
+    """The bridge is the one participant that is not among the case's partners."""
+
+    def __init__(self, folder: Path, settings: PreciceSettings) -> None:
+        file = folder / settings.config
+        self.file, self._network = settings.config, settings.network
+        if not file.is_file() or Path(self.file).is_absolute() or ".." in Path(self.file).parts:
+            raise Error(f"solver.precice.config: there is no {self.file} inside solver.dir")
+        self._root = _parse(file)
+        # Partners' folders often link to the file, and in a copy such links are files of their own.
+        self._places = [
+            other.relative_to(folder)
+            for other in files_in(folder)
+            if other.name == file.name and other.read_bytes() == file.read_bytes()
+        ]
+
+        own = self._own_participant(list(settings.partners))
+        self.name = own.attrib["name"]
+        self.dimensions = {
+            mesh.get("name", ""): int(mesh.get("dimensions", 3))
+            for mesh in self._root.findall("mesh")
+        }
+        self.vectors = {data.get("name") for data in self._tags("data:vector")}
+        self.provided = [mesh.get("name", "") for mesh in own.findall("provide-mesh")]
+        self.accessed = [
+            mesh.get("name", "")
+            for mesh in own.findall("receive-mesh")
+            if mesh.get("api-access", mesh.get("direct-access", "")).lower() in _TRUE
+        ]
+        self.reads, self.writes = (
+            [Field(data.get("mesh", ""), data.get("name", "")) for data in own.findall(tag)]
+            for tag in ("read-data", "write-data")
+        )
+        for field in self.reads + self.writes:
+            if field.mesh not in {*self.provided, *self.accessed} & set(self.dimensions):
+                raise Error(
+                    f"{self.file}: {self.name} uses {field.data} on {field.mesh}, so that mesh "
+                    'must be defined, and be provided by it or received with api-access="true"'
+                )
+        self.interval = self._interval(settings.interval)
+
+    def _tags(self, prefix: str) -> Iterator[Element]:
+        return (element for element in self._root if element.tag.startswith(prefix))
+
+    def _own_participant(self, partners: Sequence[str]) -> Element:
+        named = {element.get("name", ""): element for element in self._root.findall("participant")}
+        for partner in partners:
+            if partner not in named:
+                raise Error(
+                    f"solver.precice.partners.{partner}: {self.file} has no such participant; "
+                    + suggest(partner, list(named))
+                )
+        left = [name for name in named if name not in partners]
+        if len(left) != 1:
+            raise Error(
+                f"solver.precice.partners must name every participant of {self.file} but the "
+                f"controller; it leaves out {', '.join(left) or 'none'}"
+            )
+        return named[left[0]]
+
+    def _interval(self, wanted: float | None) -> float:
+        windows = []
+        for scheme in self._tags("coupling-scheme:"):
+            members = [m for m in scheme if m.tag in ("participants", "participant")]
+            if any(m.get(key) == self.name for m in members for key in ("first", "second", "name")):
+                size = scheme.find("time-window-size")
+                windows.append(_fixed_size(size))
+        if not windows or not all(window > 0 for window in windows):
+            raise Error(
+                f"{self.file}: {self.name} needs a coupling scheme, and each of its schemes a "
+                'fixed <time-window-size value="…" />'
+            )
+        interval = wanted or max(windows)
+        for window in windows:
+            if not math.isclose(round(interval / window) * window, interval, rel_tol=1e-9):
+                raise Error(
+                    f"solver.precice.interval: {interval:g} is not a whole number of time windows "
+                    f"of {window:g}"
+                )
+        return interval
+
+    def write(self, folder: Path, exchange: Path) -> None:
+        """Replace the file in an episode's folder by one whose connections are its own."""
+        root = copy.deepcopy(self._root)
+        for link in root.iter():
+            kind, _, means = link.tag.partition(":")
+            if kind not in ("m2n", "intra-comm") or means == "mpi-single":
+                continue
+            link.set("exchange-directory", str(exchange))
+            if means == "sockets":
+                link.attrib.pop("port", None)
+                link.attrib.pop("network", None)  # preCICE's default is the loopback interface
+                link.attrib.update({"network": self._network} if self._network else {})
+            # An acceptor keeps a port open while it waits, and the bridge is the last to come.
+            if link.get("connector") == self.name:
+                link.attrib.update(connector=link.get("acceptor", ""), acceptor=self.name)
+        text = ElementTree.tostring(root, encoding="UTF-8", xml_declaration=True)
+        for place in self._places:
+            (folder / place).write_bytes(text)
+
+
+def _fixed_size(window: Element | None) -> float:
+    if window is None or window.get("method", "fixed") != "fixed":
+        return 0.0
+    try:
+        return float(window.get("value", 0))
+    except ValueError:
+        return 0.0
+
+
+def _parse(file: Path) -> Element:
+    """preCICE's prefixes are not declared as namespaces, which ElementTree's parser insists on."""
+    builder, parser = ElementTree.TreeBuilder(), expat.ParserCreate()
+    parser.StartElementHandler = builder.start
+    parser.EndElementHandler = builder.end
+    parser.CharacterDataHandler = builder.data
+    try:
+        parser.Parse(file.read_bytes(), True)
+    except expat.ExpatError as error:
+        raise Error(f"{file} is not well-formed XML: {error}") from None
+    root = builder.close()
+    if root.find("solver-interface") is not None:
+        raise Error(f"{file} is written for preCICE 2, and the bridge needs preCICE 3")
+    return root

@@ -1,0 +1,155 @@
+"""One episode's processes, in a folder of their own: the partners, and the bridge's participant."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from multiprocessing import Pipe
+from pathlib import Path
+from typing import Any
+
+from drlcouple import protocol
+from drlcouple.address import INSTANCE_VARIABLE, SERVER_VARIABLE
+from drlcouple.commands import Child, end_children, wait_for
+from drlcouple.errors import Error
+from drlcouple.folders import fresh_copy
+from drlcouple.precice import BRIDGE_VARIABLE, Launch, Orders
+from drlcouple.protocol import Arrays
+from drlcouple_precice.configuration import Configuration
+from drlcouple_precice.failures import Member, diagnose
+
+_PLACEHOLDER = re.compile(r"\{(episode|seed|purpose|params\.[^{}]+)\}")
+_PRIVATE = (SERVER_VARIABLE, INSTANCE_VARIABLE, BRIDGE_VARIABLE)
+_EXIT_SECONDS = 2
+
+
+def _placeholders(launch: Launch) -> set[str]:
+    texts = [*launch.command, *filter(None, launch.env.values())]
+    return {name for text in texts for name in _PLACEHOLDER.findall(text)}
+
+
+class Coupling:
+    """Starts as much as can be started before the episode is known; `begin` does the rest."""
+
+    def __init__(
+        self, orders: Orders, config: Configuration, setup: Arrays, folder: Path, keep: bool = False
+    ) -> None:
+        self._orders, self._config, self._setup = orders, config, setup
+        self._folder, self._keep = folder.absolute(), keep
+        self._partners: dict[str, Child] = {}
+        self._members: dict[str, Member] = {}
+        self._coupled = self.over = False
+        wanted = {name: _placeholders(launch) for name, launch in orders.launches.items()}
+        self._needs_episode = any(wanted.values())
+
+        fresh_copy(Path(orders.template), self._folder)
+        # A new name, so that address files that came with the template are never looked at.
+        self._own = Path(tempfile.mkdtemp(prefix="precice-", dir=self._folder))
+        config.write(self._folder, self._own)
+        self._start_participant()
+        try:
+            for name in wanted:
+                if wanted[name] <= {"episode"}:
+                    self._start_partner(name, {})
+            if not self._needs_episode:
+                self._initialize()
+        except BaseException:
+            self.close()
+            raise
+
+    def _start_participant(self) -> None:
+        """It stays in the bridge's process group, and so ends with it."""
+        (orders, self._to), (self._from, answers) = Pipe(duplex=False), Pipe(duplex=False)
+        pipes, log = (orders.fileno(), answers.fileno()), self._log(self._config.name)
+        command = [sys.executable, "-m", "drlcouple_precice.participant", *map(str, pipes)]
+        with orders, answers, log.open("wb") as output:
+            process = subprocess.Popen(
+                command, cwd=self._folder, stdout=output, stderr=output, pass_fds=pipes
+            )
+        self._members[self._config.name] = Member(process, log)
+
+    def _log(self, name: str) -> Path:
+        log = self._folder / f"{name}.log"
+        log.unlink(missing_ok=True)  # the template may hold that of a run by hand
+        return log
+
+    def _start_partner(self, name: str, episode: Mapping[str, Any]) -> None:
+        launch, key = self._orders.launches[name], f"solver.precice.partners.{name}"
+        params = {f"params.{param}": value for param, value in episode.get("params", {}).items()}
+        values = {**episode, **params, "episode": str(self._own / "episode.json")}
+
+        def replacement(match: re.Match[str]) -> str:
+            if match[1] not in values:
+                raise Error(f"{key} uses {match[0]}, which task.params does not give")
+            value = values[match[1]]
+            return value if isinstance(value, str) else json.dumps(value)
+
+        env = {variable: text for variable, text in os.environ.items() if variable not in _PRIVATE}
+        for variable, text in launch.env.items():
+            if text is None:
+                env.pop(variable, None)
+            else:
+                env[variable] = _PLACEHOLDER.sub(replacement, text)
+        command = [_PLACEHOLDER.sub(replacement, word) for word in launch.command]
+        folder = self._folder / self._orders.settings.partners[name].dir
+        self._partners[name] = child = Child(key, command, folder, env, self._log(name))
+        self._members[name] = Member(child.process, child.log)
+
+    def _initialize(self) -> None:
+        config = self._config
+        known = ("name", "provided", "accessed", "reads", "writes", "interval")
+        header = {key: getattr(config, key) for key in known}
+        self._send({"type": "setup", "config": config.file, **header}, self._setup)
+
+    @property
+    def killed(self) -> bool:
+        return any(member.killed for member in self._members.values())
+
+    def begin(self, episode: Mapping[str, Any]) -> Arrays:
+        """The state at the start. No partner's `initialize` returns before the file is written."""
+        if self._needs_episode:
+            (self._own / "episode.json").write_text(json.dumps(episode))
+            for name in self._orders.launches:
+                if name not in self._partners:
+                    self._start_partner(name, episode)
+            self._initialize()
+        return self._receive()
+
+    def advance(self, ramp: Arrays) -> Arrays:
+        self._send({"type": "advance"}, ramp)
+        return self._receive()
+
+    def _send(self, header: Mapping[str, Any], arrays: Arrays) -> None:
+        with contextlib.suppress(BrokenPipeError):  # the missing answer will be explained
+            self._to.send_bytes(protocol.encode(header, arrays))
+
+    def _receive(self) -> Arrays:
+        """A healthy step may take hours, so only a death ends the wait."""
+        healthy = (None, 0) if self._coupled else (None,)
+        while not self._from.poll(0.05):
+            if any(member.process.poll() not in healthy for member in self._members.values()):
+                break
+        with contextlib.suppress(EOFError, OSError):
+            if self._from.poll(1):  # the partner may have sent all that was needed before it went
+                message = protocol.decode(self._from.recv_bytes())
+                self._coupled, self.over = True, message.header["type"] == "over"
+                return message.arrays
+        raise diagnose(self._members, self._config.name, self._coupled)
+
+    def close(self) -> None:
+        if self._keep and self.over:
+            wait_for(self._partners.values(), _EXIT_SECONDS)  # they may have results to write
+        end_children(self._partners.values())
+        own = self._members[self._config.name].process
+        own.kill()
+        own.wait()
+        self._to.close()
+        self._from.close()
+        shutil.rmtree(self._own if self._keep else self._folder, ignore_errors=True)
