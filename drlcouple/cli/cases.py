@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shlex
+import sys
 from pathlib import Path
 
 import click
 
 from drlcouple.cli.messages import show_messages
-from drlcouple.cli.options import PATH
+from drlcouple.cli.options import PATH, SET, overrides
 from drlcouple.stopping import die_on_signals
 
 
@@ -23,6 +25,32 @@ def init(example: str, folder: Path | None) -> None:
     folder = folder or Path(example)
     copy_example(example, folder)
     click.echo(f"Train it with: drlcouple train {shlex.quote(str(folder / 'case.toml'))}")
+
+
+@click.command()
+@click.argument("case", type=PATH)
+@click.option(
+    "--seconds",
+    type=click.FloatRange(min=0),
+    default=60,
+    show_default=True,
+    help="Cut episodes so that the solver computes for about this long.",
+)
+@click.option("--whole", is_flag=True, help="Play whole episodes, however long that takes.")
+@SET
+def check(case: Path, seconds: float, whole: bool, assignments: tuple[str, ...]) -> None:
+    """Try CASE on one solver: show its signals, look for faults and estimate the run.
+
+    The exit status is 1 after a fault, and 3 if only longer episodes could tell.
+    """
+    from drlcouple.case import load_case
+    from drlcouple.check import check_case
+
+    loaded = load_case(case, overrides(assignments, {}))
+    result = check_case(loaded, math.inf if whole else seconds)
+    click.echo(f"\n{result.text}")
+    levels = {finding.level for finding in result.findings}
+    sys.exit(1 if "fault" in levels else 3 if "unsure" in levels else 0)
 
 
 @click.command()
@@ -52,4 +80,4 @@ def gym(env_id: str, assignments: tuple[str, ...]) -> None:
     run_environment(env_id, parse_overrides(assignments))
 
 
-COMMANDS = [init, build, gym]
+COMMANDS = [init, check, build, gym]

@@ -1,0 +1,77 @@
+"""`check`: try a case on one solver, before hours are spent on it."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from drlcouple.case import Case
+from drlcouple.check.experiment import Experiment
+from drlcouple.check.findings import Finding, diagnose
+from drlcouple.check.player import Player, WatchedTask
+from drlcouple.check.summary import measurements, verdict
+from drlcouple.check.timing import Timing, restarts
+from drlcouple.launcher import make_launcher
+from drlcouple.preparation import solver_count
+from drlcouple.serving import collecting
+from drlcouple.trial import trial_horizon
+from drlcouple.usercode import UserCode
+
+
+class Result(NamedTuple):
+    findings: list[Finding]
+    timing: Timing | None  # None if no step was completed
+    text: str
+
+
+def check_case(case: Case, seconds: float = 60.0) -> Result:
+    """Episodes are cut so that their steps take about `seconds` in all.
+
+    The solver's log is kept if anything is wrong.
+    """
+    task = WatchedTask(case, UserCode(case))
+    logs = Path(tempfile.mkdtemp(prefix="drlcouple-check-"))
+    try:
+        experiment = _run(case, task, seconds, logs)
+    finally:
+        with contextlib.suppress(OSError):
+            logs.rmdir()  # if nothing was started
+    findings, timing, paragraphs = diagnose(experiment), None, []
+    if experiment.traces[0].steps:
+        timing = Timing.of(experiment)
+        findings += restarts(experiment, timing, logs / "check-0.log")
+        paragraphs += measurements(case, experiment, timing)
+    if all(finding.level == "note" for finding in findings):
+        shutil.rmtree(logs, ignore_errors=True)
+    elif logs.exists():
+        paragraphs.append(f"The solver's log is in {logs}")
+    return Result(findings, timing, "\n\n".join([*paragraphs, *verdict(findings)]))
+
+
+def _run(case: Case, task: WatchedTask, seconds: float, logs: Path) -> Experiment:
+    with tempfile.TemporaryDirectory(prefix="drlcouple-") as folder, _without_warnings():
+        launcher = None
+        if case.solver.command:
+            # The one solver gets the threads that it would have in training, to be timed fairly.
+            launcher = make_launcher(case, solver_count(case), Path(folder), logs, "check")
+        with collecting(case, task, 1, launcher) as collector:
+            horizon = trial_horizon(case.task.episode_steps, 0)
+            experiment = Experiment(Player(collector, task, case.agent.seed, horizon), seconds)
+            experiment.run()
+    return experiment
+
+
+@contextlib.contextmanager
+def _without_warnings() -> Iterator[None]:
+    """The collector warns of failed episodes, which the findings describe."""
+    logger = logging.getLogger("drlcouple.collector")
+    before, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = before

@@ -1,0 +1,166 @@
+"""Which episodes a check plays, and for how long."""
+
+from __future__ import annotations
+
+import logging
+import math
+import statistics
+from collections.abc import Callable
+
+import numpy as np
+
+from drlcouple.actions import Actions
+from drlcouple.check import scripts
+from drlcouple.check.player import Player
+from drlcouple.check.stillness import constant_reward, dead_probes
+from drlcouple.check.traces import REWARD, Key, Trace, Yardstick
+from drlcouple.protocol import Arrays
+
+_LONG_EPISODES = 5  # neutral, random, the replay and two bounds, which share the time
+_LEAST_STEPS = 3
+_KEPT_BYTES = 512 << 20
+_SINGLE_VALUES = 8  # with more values than this, each control is nudged as a whole
+_FURTHER_STARTS = 8
+
+log = logging.getLogger(__name__)
+
+
+class _OverError(Exception):
+    """Further episodes would tell nothing."""
+
+
+class Experiment:
+    """All episodes but the random ones start alike, so that they compare step by step."""
+
+    def __init__(self, player: Player, seconds: float) -> None:
+        self._player, self._seconds = player, seconds
+        self.task, self.horizon = player.task, player.horizon
+        self.traces: list[Trace] = []
+        self.replay: Trace | None = None
+        self.yardstick: Yardstick | None = None
+        self.bounds: dict[tuple[scripts.Side, tuple[str, ...]], Trace] = {}
+        self.nudges: dict[str, Trace] = {}
+        self.length = self.horizon  # the steps that there was time for
+
+    @property
+    def actions(self) -> Actions:
+        return self.task.coupling.actions
+
+    def run(self) -> None:
+        try:
+            self._play_neutral()
+            self._explore(1)
+            self.replay = self._hold("neutral controls again", self.actions.neutral)
+            for side in scripts.SIDES:
+                self._try_bound(side)
+            if not self.replay.failed:
+                self.yardstick = Yardstick(self.traces, self.replay)
+                if not self.yardstick.drift():
+                    self._nudge(self.yardstick)
+            # What has not varied yet may do so from one episode to the next.
+            for number in range(2, 2 + _FURTHER_STARTS):
+                still = constant_reward(self.traces) or dead_probes(self.traces, self.task)
+                if still and self._spare_seconds > 0:
+                    self._explore(number)
+        except _OverError:
+            pass
+
+    def _play(
+        self,
+        trace: Trace,
+        number: int,
+        controls: Callable[[int], Arrays],
+        enough: Callable[[Trace], bool] = lambda trace: False,
+    ) -> Trace:
+        self._player.play(
+            trace, number, controls, lambda trace: trace.steps >= self.length or enough(trace)
+        )
+        self.traces.append(trace)
+        ending = "" if trace.end in ("cut", "truncated") else f", {trace.end}"
+        log.info("Played %s: %d step%s%s", trace.name, trace.steps, "s"[: trace.steps != 1], ending)
+        if trace.end == "lost":  # finding a solver hung takes too long to repeat
+            raise _OverError
+        return trace
+
+    def _play_neutral(self) -> None:
+        def enough(trace: Trace) -> bool:
+            late = sum(trace.step_seconds) >= self._seconds / _LONG_EPISODES
+            return trace.steps >= _LEAST_STEPS and (late or trace.kept_bytes > _KEPT_BYTES)
+
+        first = self._play(
+            Trace("neutral controls", rows=[]), 0, lambda _: self.actions.neutral, enough
+        )
+        if first.failed or not first.steps:
+            raise _OverError
+        if first.end == "cut":
+            self.length = first.steps
+        else:  # it may have ended early, where others will not
+            affordable = self._seconds / _LONG_EPISODES / self.step_seconds
+            self.length = int(min(self.horizon, max(affordable, first.steps, _LEAST_STEPS)))
+
+    def _explore(self, number: int) -> None:
+        rng = np.random.default_rng(number)
+        self._play(Trace("random controls"), number, lambda _: scripts.explored(self.actions, rng))
+
+    def _hold(self, name: str, controls: Arrays) -> Trace:
+        return self._play(Trace(name, self.traces[0]), 0, lambda _: controls)
+
+    def _try_bound(self, side: scripts.Side) -> None:
+        """All controls at once, and each alone only to learn which is to blame."""
+
+        def hold(*names: str) -> Trace:
+            whose = "its" if len(names) == 1 else "their"
+            name = f"{', '.join(names)} at {whose} {side} bound"
+            self.bounds[side, names] = self._hold(name, scripts.held(self.actions, names, side))
+            return self.bounds[side, names]
+
+        names = list(self.actions.declared)
+        if hold(*names).failed and len(names) > 1:
+            for name in names:
+                if self._spare_seconds > 0:
+                    hold(name)
+
+    def _nudge(self, yardstick: Yardstick) -> None:
+        """Each episode is left as soon as it shows an effect, which is usually at once."""
+        values = sum(value.size for value in self.actions.neutral.values())
+        affordable = values * (self.reset_seconds + self.step_seconds) < self._spare_seconds
+        each_value = values <= _SINGLE_VALUES and affordable and not self.task.settings.per_agent
+        steps = self.traces[0].steps
+
+        def enough(trace: Trace) -> bool:
+            moved = yardstick.moved(trace)
+            return trace.steps >= steps or (REWARD in moved and bool(self.sensed(moved)))
+
+        def in_turn(settings: list[Arrays]) -> Callable[[int], Arrays]:
+            return lambda step: settings[step // math.ceil(steps / len(settings))]
+
+        for label, settings in scripts.nudges(self.actions, each_value):
+            trace = Trace(f"{label} alone", self.traces[0])
+            self.nudges[label] = self._play(trace, 0, in_turn(settings), enough)
+
+    def sensed(self, moved: set[Key]) -> set[Key]:
+        """The signals among these, but for the reward, which may hold the control's own cost."""
+        return {k for k in moved if k.kind == "signal" and k.name != self.task.settings.reward}
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether something slow may have been missed."""
+        return any(trace.end == "cut" and trace.steps >= self.length for trace in self.traces)
+
+    @property
+    def step_seconds(self) -> float:
+        """The mean but for a first step, in which many solvers compile or factorise."""
+        seconds = [step for trace in self.traces for step in trace.step_seconds]
+        return statistics.fmean(seconds[1:] or seconds)
+
+    @property
+    def reset_seconds(self) -> float:
+        pairs = zip(self.traces, self.traces[1:], strict=False)
+        seconds = [trace.reset_seconds for before, trace in pairs if not before.failed]
+        return statistics.median(seconds or [0.0])
+
+    @property
+    def _spare_seconds(self) -> float:
+        """The long episodes may use up the time, so what follows them gets half as much again."""
+        resets = sum(trace.reset_seconds for trace in self.traces[1:])
+        return 1.5 * self._seconds - resets - sum(sum(t.step_seconds) for t in self.traces)

@@ -1,0 +1,54 @@
+"""The controls that a check plays, in the solver's units."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+import numpy as np
+
+from drlcouple.actions import Actions
+from drlcouple.controls import Box
+from drlcouple.protocol import Arrays
+
+Side = Literal["lower", "upper"]
+SIDES: tuple[Side, ...] = ("lower", "upper")
+
+
+def bounds(actions: Actions, side: Side) -> Arrays:
+    """Actions are clipped, so one that lies far out gives the bounds of boxes and choices alike."""
+    shape = (actions.agents, len(actions.neutral_action) + len(actions.choices))
+    return actions.controls(np.full(shape, -1e9 if side == "lower" else 1e9))
+
+
+def held(actions: Actions, names: Iterable[str], side: Side) -> Arrays:
+    return actions.neutral | {name: bounds(actions, side)[name] for name in names}
+
+
+def explored(actions: Actions, rng: np.random.Generator) -> Arrays:
+    """As by an untrained policy at its wildest: a third of the values lie on a bound."""
+    continuous = rng.standard_normal((actions.agents, len(actions.neutral_action)))
+    choices = rng.integers(actions.choices, size=(actions.agents, len(actions.choices)))
+    return actions.controls(np.concatenate([continuous, choices], axis=1))
+
+
+def nudges(actions: Actions, each_value: bool) -> Iterator[tuple[str, list[Arrays]]]:
+    """For each control, or each of its values: a label, and settings that move it alone."""
+    rng = np.random.default_rng(0)
+    for name, control in actions.declared.items():
+        neutral = actions.neutral[name]
+        if isinstance(control, Box):
+            # A solver may subtract the values' mean, so they do not all move the same way.
+            up = rng.permutation(neutral.size).reshape(control.shape) % 2 == 0
+            options = [np.where(side, control.high, control.low) for side in (up, ~up)]
+        else:
+            options = [np.asarray((neutral + n) % control.n) for n in range(1, min(control.n, 16))]
+        places = list(np.ndindex(control.shape)) if each_value and neutral.size > 1 else [()]
+        for place in places:
+            settings = []
+            for option in options:
+                value = neutral.copy()
+                value[place] = option[place]
+                if (value != neutral).any():
+                    settings.append(actions.neutral | {name: value})
+            yield name + (str(list(place)) if place else ""), settings

@@ -1,0 +1,121 @@
+"""A check's result, for a person."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from drlcouple.case import Case
+from drlcouple.check import scripts
+from drlcouple.check.experiment import Experiment
+from drlcouple.check.findings import Finding
+from drlcouple.check.timing import Timing, duration
+from drlcouple.check.traces import REWARD, Extent, merged
+from drlcouple.controls import Box
+from drlcouple.observations import Pick
+from drlcouple.preparation import solver_count
+
+_WIDTH = 100
+
+
+def measurements(case: Case, experiment: Experiment, timing: Timing) -> Iterator[str]:
+    """Paragraphs on the controls, the signals and the time."""
+    yield _table(["control", "shape", "range", "neutral"], list(_controls(experiment)))
+    yield _table(["signal", "shape", "under neutral", "under control", ""], _signals(experiment))
+    facts = [f"The solver starts in {duration(timing.start)}."]
+    interval = experiment.task.coupling.interval
+    simulated = f" of {interval:g} in simulated time" if interval else ""
+    facts.append(f"A control step{simulated} takes {duration(timing.step)}.")
+    if experiment.replay:
+        facts.append(f"A reset takes {duration(timing.reset)}{_replays(experiment)}.")
+    count = solver_count(case) if case.solver.command else case.solver.count or 1
+    run = timing.run(case.agent.steps, count, case.agent.validate_every != 0)
+    facts.append(
+        f"Training for {case.agent.steps} steps on {count} solver{'s'[: count != 1]} will take "
+        f"about {duration(run)}, and the agent's updates on top."
+    )
+    if experiment.cut_short:
+        facts.append(
+            f"To be brief, episodes were cut at {experiment.length} steps. --whole plays up to "
+            f"{experiment.horizon}, and finds slower blow-ups."
+        )
+    yield "\n".join(_wrap(fact) for fact in facts)
+
+
+def verdict(findings: Sequence[Finding]) -> Iterator[str]:
+    for finding in findings:
+        what = f"{finding.level.capitalize()}: {finding.what}"
+        parts = [what if "\n" in what else _wrap(what), _wrap(finding.advice, "  "), finding.log]
+        yield "\n".join(filter(None, parts))
+    levels = [finding.level for finding in findings]
+    if faults := levels.count("fault"):
+        yield f"Found {faults} fault{'s'[: faults != 1]}."
+    else:
+        yield "Found nothing certain." if "unsure" in levels else "Found no fault."
+
+
+def _replays(experiment: Experiment) -> str:
+    if not experiment.yardstick or experiment.yardstick.drift():
+        return ""
+    if share := experiment.yardstick.replay_share:
+        return f", and replays with small errors that reach {share:.1g} of a signal's range"
+    return ", and replays exactly"
+
+
+def _controls(experiment: Experiment) -> Iterator[list[str]]:
+    low, high = (scripts.bounds(experiment.actions, side) for side in scripts.SIDES)
+    for name, control in experiment.actions.declared.items():
+        bounds = Extent(low[name], high[name])
+        neutral = experiment.actions.neutral[name]
+        kind = "" if isinstance(control, Box) else "choices "
+        yield [name, str(control.shape), kind + _range(bounds), _range(Extent(neutral, neutral))]
+
+
+def _signals(experiment: Experiment) -> list[list[str]]:
+    """A blow-up's last values would hide the rest, so failed episodes are left out."""
+    neutral, *others = experiment.traces
+    controlled = merged(t for t in others if not t.failed and t is not experiment.replay)
+    task, rows = experiment.task, []
+    assert task.interface
+    for key, extent in (merged([neutral]) | controlled).items():
+        if key.kind == "signal":
+            picks = [t for t in task.interface.observe if key.name in (t, Pick(t).signal)]
+            uses = ["observed" if text == key.name else f"observed as {text}" for text in picks]
+            uses += ["the reward"] * (key.name == task.settings.reward)
+        elif key == REWARD and task.computes_reward:
+            uses = ["the reward"]
+        else:
+            continue
+        ranges = [_range(extents.get(key)) for extents in (neutral.extents, controlled)]
+        name = key.name or task.settings.reward
+        rows.append([name, str(extent.low.shape), *ranges, ", ".join(uses)])
+    return rows
+
+
+def _range(extent: Extent | None) -> str:
+    """With enough digits to tell the ends apart, as for pressures about 1e5."""
+    if not extent or not extent.low.size:
+        return "-"
+    low, high = float(extent.low.min()), float(extent.high.max())
+    for digits in range(4, 13):
+        ends = f"{low:.{digits}g}", f"{high:.{digits}g}"
+        if abs(float(ends[0]) - low) + abs(float(ends[1]) - high) <= (high - low) / 50:
+            return ends[0] if low == high else " to ".join(ends)
+    return f"{low:.6g}"
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    lines = ("   ".join(map(str.ljust, row, widths)).rstrip() for row in [header, *rows])
+    return "\n".join(lines)
+
+
+def _wrap(text: str, indent: str = "") -> str:
+    return textwrap.fill(
+        text,
+        _WIDTH,
+        initial_indent=indent,
+        subsequent_indent="  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
