@@ -9,12 +9,13 @@ from importlib.metadata import EntryPoints, entry_points
 from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from drlcouple.errors import Error
 from drlcouple.experience import Segment
 from drlcouple.protocol import Array, Arrays
 from drlcouple.scaling import Scaling
-from drlcouple.schema import Count, Fraction, suggest
+from drlcouple.schema import Count, CountOrAuto, Fraction, suggest
 from drlcouple.spec import Spec
 
 
@@ -26,13 +27,18 @@ class AgentSettings(Struct, frozen=True):
     steps: Count = 50_000
     seed: Annotated[int, Meta(ge=0)] = 0
     gamma: Fraction = 0.98
-    rollout_steps: Count = 400
+    rollout_steps: CountOrAuto = 0
     max_lag: Count = 2
     noise_correlation: Annotated[float, Meta(ge=0, lt=1)] = 0.0
     scaling: bool = True
     validate_every: Annotated[int, Meta(ge=0)] | None = None
     validate_episodes: Count | None = None
     device: str = "cpu"
+
+    def for_solvers(self, count: int) -> AgentSettings:
+        """These settings, with those that are 0 chosen for that many solvers."""
+        # Advantages need several consecutive steps of each solver.
+        return replace(self, rollout_steps=self.rollout_steps or max(400, 8 * count))
 
 
 @dataclass(frozen=True)
@@ -78,6 +84,11 @@ class Agent(Protocol):
     def weights(self) -> Arrays: ...
 
     def load_weights(self, weights: Arrays) -> None: ...
+
+    def state(self) -> Arrays:
+        """All else that learning depends on: optimisers, replay, counters and random states."""
+
+    def load_state(self, state: Arrays) -> None: ...
 
 
 @functools.cache

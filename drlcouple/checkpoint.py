@@ -1,12 +1,16 @@
-"""A policy on disk: weights, scaling and interface in one safetensors file."""
+"""A policy on disk, with all that training needs to go on from it, in one safetensors file."""
 
 from __future__ import annotations
 
+import contextlib
 import os
-from dataclasses import dataclass
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import safetensors
 import safetensors.numpy
 
@@ -15,12 +19,16 @@ from drlcouple.interface import Interface
 from drlcouple.protocol import Arrays
 
 FORMAT = 1
+_GROUPS = ("weights", "scaling", "state")
 
 
 class Facts(msgspec.Struct, frozen=True):
     interface: Interface
-    steps: int
+    steps: int  # learned from
     longest_episode: int  # 0 if none has ended
+    version: int = 0  # updates of the weights
+    validation: tuple[float, tuple[int, int]] | None = None  # return, (episodes, horizon)
+    tallies: dict[str, float] = {}  # the run's running sums
 
 
 @dataclass(frozen=True)
@@ -28,26 +36,29 @@ class Checkpoint:
     facts: Facts
     weights: Arrays
     scaling: Arrays
+    state: Arrays = field(default_factory=dict)  # optimisers, replay, counters, random states
 
     def save(self, path: Path) -> None:
         tensors = {
-            f"{group}/{name}": array
-            for group in ("weights", "scaling")
+            f"{group}/{name}": np.asarray(array, order="C")
+            for group in _GROUPS
             for name, array in getattr(self, group).items()
         }
         metadata = {"format": str(FORMAT), "facts": msgspec.json.encode(self.facts).decode()}
-        write_atomically(path, safetensors.numpy.save(tensors, metadata))
+        with replacing(path) as partial:
+            safetensors.numpy.save_file(tensors, partial, metadata)
 
     @classmethod
-    def load(cls, path: Path) -> Checkpoint:
-        groups: dict[str, Arrays] = {"weights": {}, "scaling": {}}
+    def load(cls, path: Path, state: bool = False) -> Checkpoint:
+        groups: dict[str, Arrays] = {group: {} for group in _GROUPS}
         try:
             with safetensors.safe_open(path, "np") as file:
                 check_format(int(file.metadata()["format"]), path)
                 facts = msgspec.json.decode(file.metadata()["facts"], type=Facts)
                 for key in file.keys():  # noqa: SIM118
                     group, name = key.split("/", 1)
-                    groups[group][name] = file.get_tensor(key)
+                    if state or group != "state":
+                        groups[group][name] = file.get_tensor(key)
         except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
             raise Error(f"{path} is damaged, or is not a drlcouple checkpoint: {error}") from None
         return cls(facts, **groups)
@@ -58,14 +69,38 @@ def check_format(version: int, path: Path) -> None:
         raise Error(f"{path} has format {version}, and this drlcouple reads {FORMAT}: upgrade it")
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """After a crash or on a full disk, the file is either the old one or the new one."""
-    partial = path.with_name(f".{path.name}.partial")
+def within(prefix: str, arrays: Arrays) -> Arrays:
+    """The arrays named `prefix/…`, without that prefix."""
+    head = f"{prefix}/"
+    return {name.removeprefix(head): a for name, a in arrays.items() if name.startswith(head)}
+
+
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    return {f"{prefix}/{name}": array for name, array in arrays.items()}
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a file to write. After a crash or on a full disk, `path` is the old one or the new."""
+    # A folder, since a writer may put temporary files of its own beside the one that it is given.
+    scratch = path.with_name(f".{path.name}.partial")
+    partial = scratch / path.name
     try:
-        with partial.open("wb") as stream:
-            stream.write(content)
-            stream.flush()
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir()
+        partial.touch()
+        mode = partial.stat().st_mode
+        yield partial
+        partial.chmod(mode)
+        with partial.open("rb") as stream:
             os.fsync(stream.fileno())
         partial.replace(path)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise Error(f"cannot write {path}: {error}") from None
     finally:
-        partial.unlink(missing_ok=True)
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content)

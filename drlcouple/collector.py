@@ -93,6 +93,7 @@ class Collector:
             params["output"] = str(plan.output.absolute())
         reset = {"type": "reset", "seed": episode.seed, "purpose": plan.purpose, "params": params}
         self.roster.send(slot, reset)
+        slot.writing |= bool(plan.output)
 
     def _answer(self, director: Director) -> None:
         batches: dict[Actor, list[Episode]] = defaultdict(list)
@@ -109,9 +110,12 @@ class Collector:
                 self.act(episode, decision.action, decision)
 
     def act(self, episode: Episode, action: Array | None, decision: Decision | None = None) -> None:
-        """Send a ready episode its controls: for `action`, or the neutral ones."""
+        """Send a ready episode its controls: for `action`, or else those that it holds."""
         actions = self._couplings[episode.slot].actions
-        controls = actions.neutral if action is None else actions.controls(action)
+        if action is not None:
+            controls = actions.controls(action)
+        else:
+            controls = episode.controls or actions.constant(dict(episode.plan.constant))
         self.ready.remove(episode.slot)
         episode.decide(controls, decision)
         self.roster.send(self.roster.slots[episode.slot], {"type": "act"}, controls)
@@ -135,8 +139,10 @@ class Collector:
         except DivergedError as error:
             end, cause = "diverged", str(error)
         if end:
-            self.idle.add(slot.index)
             self._finish(slot, end, cause, director)
+            # A reset that leaves a blow-up in place can only be cured by a new process.
+            if not (end == "diverged" and not episode.steps and self.roster.renew(slot, cause)):
+                self.idle.add(slot.index)
         else:
             self.ready.add(slot.index)
 
@@ -158,14 +164,14 @@ class Collector:
         calm = sizes.calm(signals)
         controls = episode.controls
         observation = task.observe(coupling, signals, controls, episode.observation)
-        reward = task.reward(coupling, signals, controls)
-        if task.computes_reward:
-            calm &= sizes.calm({task.settings.reward: reward})
+        if episode.plan.rewarded:
+            reward = task.reward(coupling, signals, controls)
+            calm &= not task.computes_reward or sizes.calm({task.settings.reward: reward})
+        else:
+            reward = np.zeros(len(observation))
         episode.advance(observation, reward, calm)
         if episode.plan.record:
-            named = {"signals": signals, "controls": controls}
-            step = {f"{kind}/{n}": np.array(a) for kind in named for n, a in named[kind].items()}
-            episode.trajectory.append(step | {"rewards": reward.squeeze()})
+            episode.note(signals, reward)
         director.stepped(episode)
         if end == "terminated" or task.terminated(signals, controls):
             return "terminated"

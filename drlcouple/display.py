@@ -31,6 +31,8 @@ class Status:
     computing: float  # share of the solvers' time
     lag: float | None  # policy versions between acting and learning; None in sync mode
     learned: float  # share of the steps
+    learning_seconds: float  # spent in updates
+    finished: bool
 
     def rows(self) -> dict[str, str]:
         left = self.seconds * max(self.target_steps / max(self.steps, 1) - 1, 0)

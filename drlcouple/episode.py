@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -14,6 +15,7 @@ from drlcouple.protocol import Array, Arrays
 
 Purpose = Literal["train", "validate", "test"]
 _PURPOSES = ("train", "validate", "test")
+_VALIDATION_VALUES = 4096
 _RUN_UP = 8  # this many steps before a divergence are suspect, but at most half of the episode
 
 
@@ -27,6 +29,8 @@ class Plan:
     baseline: bool = False
     output: Path | None = None  # where the solver may write fields
     record: bool = False
+    constant: tuple[tuple[str, float], ...] = ()  # controls that a baseline holds off neutral
+    rewarded: bool = True
 
     def generator(self) -> np.random.Generator:
         return np.random.default_rng([_PURPOSES.index(self.purpose), *self.key])
@@ -78,12 +82,25 @@ class Episode:
         if step:
             self._suspect.append(step)
         self._total += float(reward.sum()) / len(reward)
-        self._rewards.append(reward)
+        if self.plan.rewarded:
+            self._rewards.append(reward)
         self.observation = observation
         if calm:
             self._calm_steps = self.steps
             if len(self._rewards) > 256:
                 self._fold_rewards(self._trusted_steps)
+
+    def note(self, signals: Arrays, reward: Array) -> None:
+        """Add a step to the trajectory. Validation, which nobody asked to record, skips fields."""
+        largest = _VALIDATION_VALUES if self.plan.purpose == "validate" else math.inf
+        named = {"signals": signals, "controls": self.controls}
+        step = {
+            f"{kind}/{name}": np.array(array)
+            for kind, arrays in named.items()
+            for name, array in arrays.items()
+            if array.size <= largest
+        }
+        self.trajectory.append(step | {"rewards": reward.squeeze()})
 
     def finish(self, end: End, cause: str = "") -> None:
         """A control in flight is to blame for a divergence. Otherwise it is forgotten."""
@@ -128,6 +145,15 @@ class Episode:
         excess = sum(float(np.maximum(r - known.best, 0).mean()) for r in self._rewards if known)
         unpaid = max((self.plan.horizon or usual_steps) - self.steps, 0) + 1
         return self._total - excess + unpaid * known.floor
+
+    def columns(self) -> Arrays:
+        """The recorded trajectory. A signal that was not sent at some step reads NaN there."""
+        steps = self.trajectory
+        shapes = {name: array.shape for step in steps for name, array in step.items()}
+        return {
+            name: np.array([step.get(name, np.full(shape, np.nan)) for step in steps])
+            for name, shape in shapes.items()
+        }
 
     def cut(self) -> Segment | None:
         """Hand over what is new since the last cut."""

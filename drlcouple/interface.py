@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from drlcouple.controls import Box, Control, describe_controls, read_controls
+from drlcouple.protocol import Arrays
 from drlcouple.spec import Part, Spec
 
 
@@ -18,12 +19,19 @@ class Interface(Struct, frozen=True):
     interval: float | None
     observe: list[str]
     spec: Spec
+    shapes: dict[str, tuple[int, ...]] = {}  # of the observed signals, as sent
 
     @classmethod
     def of(
-        cls, controls: Mapping[str, Control], interval: float | None, observe: list[str], spec: Spec
+        cls,
+        controls: Mapping[str, Control],
+        interval: float | None,
+        observe: list[str],
+        spec: Spec,
+        sources: Arrays,
     ) -> Interface:
-        return cls(describe_controls(controls), interval, observe, spec)
+        shapes = {name: array.shape for name, array in sources.items()}
+        return cls(describe_controls(controls), interval, observe, spec, shapes)
 
     def misfits(self, other: Interface, per_agent: bool, force: bool = False) -> Iterator[str]:
         """How `other` differs. `force` allows whatever the network can still compute with."""

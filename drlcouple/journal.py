@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
+import os
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from statistics import fmean
 
-from tensorboardX import SummaryWriter
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event
 
 _COLUMNS = {
     "episodes": ("episode", "solver", "steps", "return", "end", "total_steps", "seconds", "seed"),
@@ -19,45 +22,60 @@ _EVENT_SECONDS = 2.0
 
 
 class Journal:
+    """Adds to what the folder holds already."""
+
     def __init__(self, folder: Path) -> None:
-        self._files = {
-            name: (folder / f"{name}.csv").open("w", buffering=1, encoding="utf-8", newline="")
-            for name in _COLUMNS
-        }
-        self._tables = {
-            name: csv.DictWriter(self._files[name], columns, lineterminator="\n")
-            for name, columns in _COLUMNS.items()
-        }
-        for table in self._tables.values():
-            table.writeheader()
-        self._events = SummaryWriter(str(folder / "tensorboard"), flush_secs=10)
+        self._paths = {name: folder / f"{name}.csv" for name in _COLUMNS}
+        self._files = {name: path.open("ab", buffering=0) for name, path in self._paths.items()}
+        for name, path in self._paths.items():
+            whole = path.read_bytes().rfind(b"\n") + 1  # a crash may have cut the last row short
+            os.truncate(path, whole)
+            if not whole:
+                self.row(name, {column: column for column in _COLUMNS[name]})
+        (folder / "tensorboard").mkdir(exist_ok=True)
+        # SummaryWriter has a thread that dies on a full disk, after which every write blocks.
+        self._events = EventsWriter(str(folder / "tensorboard" / "events"), f".{os.getpid()}")
         self._pending: dict[str, list[float]] = defaultdict(list)
         self._step, self._written = 0, 0.0
 
+    def rows(self, table: str) -> Iterator[dict[str, str]]:
+        with self._paths[table].open(encoding="utf-8-sig", newline="") as stream:
+            yield from csv.DictReader(stream)
+
     def row(self, table: str, values: Mapping[str, object]) -> None:
-        self._tables[table].writerow(values)
+        """The values are numbers and single words. A row is written whole or not at all."""
+        line = (",".join(str(values[column]) for column in _COLUMNS[table]) + "\n").encode()
+        file = self._files[table]
+        if (written := file.write(line)) < len(line):
+            file.truncate(file.tell() - written)
+            raise OSError(f"cannot write {self._paths[table]}: no space is left")
 
     def scalars(
         self, group: str, values: Mapping[str, float], step: int, now: bool = False
     ) -> None:
         """Figures that come faster than anyone could plot them are averaged, unless `now`."""
-        for name, value in values.items():
-            if now:
-                self._events.add_scalar(f"{group}/{name}", value, step)
-            else:
+        if now:
+            self._write({f"{group}/{name}": value for name, value in values.items()}, step)
+        else:
+            for name, value in values.items():
                 self._pending[f"{group}/{name}"].append(value)
         self._step = max(self._step, step)
         if time.monotonic() - self._written > _EVENT_SECONDS:
             self._write_pending()
 
     def _write_pending(self) -> None:
-        for tag, values in self._pending.items():
-            self._events.add_scalar(tag, fmean(values), self._step)
+        self._write({tag: fmean(values) for tag, values in self._pending.items()}, self._step)
         self._pending.clear()
         self._written = time.monotonic()
 
+    def _write(self, figures: Mapping[str, float], step: int) -> None:
+        values = [{"tag": tag, "simple_value": value} for tag, value in figures.items()]
+        self._events.write_event(Event(wall_time=time.time(), step=step, summary={"value": values}))
+        self._events.flush()
+
     def close(self) -> None:
-        self._write_pending()
-        self._events.close()
+        with contextlib.suppress(OSError):  # a full disk has been reported by whatever met it first
+            self._write_pending()
+            self._events.close()
         for file in self._files.values():
             file.close()

@@ -5,34 +5,59 @@ from __future__ import annotations
 import copy
 import queue
 import threading
+import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from drlcouple.actor import Actor
-from drlcouple.agent import AgentSettings, Problem, find_agent
+from drlcouple.agent import Agent, AgentSettings, Problem, find_agent
 from drlcouple.checkpoint import Checkpoint
 from drlcouple.errors import Error
 from drlcouple.experience import Segment
+from drlcouple.protocol import Arrays
 from drlcouple.scaling import Scaling
 from drlcouple.spec import Spec
 from drlcouple.usercode import UserCode
+
+
+def _build(
+    spec: Spec, settings: AgentSettings, code: UserCode, start: Checkpoint | None
+) -> tuple[Agent, Scaling]:
+    scaling = Scaling(spec, settings.gamma, settings.scaling)
+    agent = find_agent(settings.algo)(Problem(spec, scaling, code.find), settings)
+    if start:
+        scaling.load(start.scaling)
+        agent.load_weights(start.weights)
+    return agent, scaling
+
+
+def frozen_actor(spec: Spec, settings: AgentSettings, code: UserCode, saved: Checkpoint) -> Actor:
+    agent, scaling = _build(spec, settings, code, saved)
+    return Actor(saved.facts.version, saved.facts.steps, agent.freeze(), scaling, saved.weights, 0)
 
 
 class Learner:
     """Rollouts go in through `submit`, and all that comes out is `actor` and `reports`."""
 
     def __init__(
-        self, spec: Spec, settings: AgentSettings, code: UserCode, start: Checkpoint | None = None
+        self,
+        spec: Spec,
+        settings: AgentSettings,
+        code: UserCode,
+        start: Checkpoint | None = None,
+        resume: bool = False,
     ) -> None:
         self._settings = settings
-        self._scaling = Scaling(spec, settings.gamma, settings.scaling)
-        self._agent = find_agent(settings.algo)(Problem(spec, self._scaling, code.find), settings)
-        if start:
-            self._scaling.load(start.scaling)
-            self._agent.load_weights(start.weights)
-        self.actor = self._freeze(version=0, steps=0)
+        self._agent, self._scaling = _build(spec, settings, code, start)
+        version = steps = 0
+        if start and resume:
+            self._agent.load_state(start.state)
+            version, steps = start.facts.version, start.facts.steps
+        self.actor = self._freeze(version, steps)
+        self.whole = True  # false within an update, and for good once one has failed
+        self.after_update: Callable[[Learner], None] = lambda learner: None
         self.reports: deque[tuple[int, dict[str, float]]] = deque()
         self._rollouts: queue.Queue[Sequence[Segment] | None] = queue.Queue()
         self._thread: threading.Thread | None = None
@@ -64,9 +89,11 @@ class Learner:
 
     def _learn(self, segments: Sequence[Segment]) -> None:
         version, steps = self.actor.version, self.actor.steps
+        start, self.whole = time.monotonic(), False
         self._scaling.update(segments)
         segments = [self._scaling.tame(segment) for segment in segments if len(segment)]
         if not segments:
+            self.whole = True
             return
         figures = self._agent.learn(segments, version, min(steps / self._settings.steps, 1.0))
         lags = version - np.concatenate([segment.versions for segment in segments])
@@ -75,8 +102,13 @@ class Learner:
         if len(rewards):
             seen["reward"] = float(rewards.mean())
         actor = self._freeze(version + 1, steps + len(lags))
-        self.reports.append((actor.steps, seen | figures))
-        self.actor = actor
+        self.actor, self.whole = actor, True
+        self.reports.append((actor.steps, seen | figures | {"seconds": time.monotonic() - start}))
+        self.after_update(self)
+
+    def state(self) -> Arrays:
+        """What belongs with `actor` in a checkpoint. Valid until the next update begins."""
+        return self._agent.state()
 
     def check(self) -> None:
         """Raise here what the learner's thread has raised."""

@@ -11,10 +11,10 @@ from drlcouple.agent import AgentSettings
 class Pacing:
     """Counts steps as their controls go out, so that no more are asked for than are wanted."""
 
-    def __init__(self, settings: AgentSettings) -> None:
+    def __init__(self, settings: AgentSettings, learned: int = 0) -> None:
         self._settings = settings
-        self.total = 0  # completed in the whole run
-        self.submitted = 0  # of those, handed to the learner
+        self.total = learned  # completed in the whole run
+        self.submitted = learned  # of those, handed to the learner
         self._taken: Counter[int] = Counter()  # completed in this rollout, by slot
         self._flying: set[int] = set()
 

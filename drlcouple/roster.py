@@ -15,6 +15,7 @@ from drlcouple.errors import Error
 from drlcouple.experience import End
 from drlcouple.hub import Hub
 from drlcouple.launcher import Launcher
+from drlcouple.patience import Patience, Wait
 from drlcouple.protocol import Arrays, MalformedError, Message
 
 _OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -22,6 +23,8 @@ _OUTSIDE_STATUSES = {status for n in _OUTSIDE for status in (-n, 128 + n)}  # 12
 _STATUS_SECONDS = 10  # from a broken link to the exit status that explains it
 _GOODBYE_SECONDS = 300  # from a goodbye to the exit, for a solver that still has files to write
 _BARREN_STARTS = 3
+_KILLED_STARTS = 10
+_STALL_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +44,8 @@ class Slot:
     name: str = ""
     retired: bool = False
     asked: float | None = None  # when the solver was last answered, while it computes
+    wait: Wait = "step"  # what it was asked for
+    writing: bool = False  # it was asked for fields, which may take any time to write
     # The rest concerns launched solvers.
     token: str = ""
     started: float = 0.0
@@ -62,12 +67,13 @@ class Roster:
     def __init__(
         self, hub: Hub, launcher: Launcher | None, count: int, settings: SolverSettings
     ) -> None:
-        self._hub, self._launcher, self._timeout = hub, launcher, settings.step_timeout
+        self._hub, self._launcher = hub, launcher
+        self._patience = Patience(settings.step_timeout)
         self.slots = [Slot(index) for index in range(count)]
         self.active: list[int] = list(range(count)) if launcher else []
         self.busy_seconds = 0.0
         self._peers: dict[bytes, Slot] = {}
-        self._checked = self._trimmed = 0.0
+        self._checked = self._trimmed = self._steady_since = 0.0
 
     @property
     def connected(self) -> int:
@@ -104,6 +110,8 @@ class Roster:
                 yield from self._greet(peer, content)
         now = time.monotonic()
         if now - self._checked > (0.01 if waiting_for_exit else 0.1):
+            if now - self._checked > _STALL_SECONDS:  # as when a whole job is suspended
+                self._steady_since = now
             self._checked = now
             yield from self._supervise(now)
 
@@ -122,7 +130,9 @@ class Roster:
             return Left("diverged", slot.farewell)
         if slot.asked is None or content.header["type"] not in ("signals", "next"):
             return self.refuse(slot, f"it sent {content.header['type']!r:.80} out of turn")
-        self.busy_seconds += max(0.0, self._hub.arrival - slot.asked)
+        seconds = max(0.0, self._hub.arrival - slot.asked)
+        self.busy_seconds += seconds
+        self._patience.note(slot.index, slot.wait, seconds)
         slot.asked = None
         return content
 
@@ -149,6 +159,8 @@ class Roster:
             slot.unexplained = False
             yield slot, Left("lost", "its link broke")
         slot.peer, slot.name = peer, str(content.header.get("name", ""))[:80]
+        if self._launcher and not slot.greeted:
+            self._patience.note(slot.index, "start", time.monotonic() - slot.started)
         slot.greeted, slot.deadline = True, None
         self._peers[peer] = slot
         self._update_active()
@@ -174,17 +186,36 @@ class Roster:
 
     def _supervise(self, now: float) -> Iterator[tuple[Slot, Left]]:
         for slot in self.slots:
-            if self._timeout and slot.asked and now - slot.asked > self._timeout:
-                cause = f"it did not answer within solver.step_timeout, {self._timeout:g} s"
-                self.send(slot, {"type": "error", "message": cause})
-                self._detach(slot, 0)
-                slot.farewell = cause
+            if slot.asked and not slot.writing and self._overdue(slot, slot.wait, slot.asked, now):
+                cause = self._patience.run_out(slot.index, slot.wait)
+                self._give_up_on(slot, cause)
                 yield slot, Left("lost", cause)
             if self._launcher and not slot.peer and not slot.retired:
+                if not slot.greeted and self._overdue(slot, "start", slot.started, now):
+                    slot.farewell, slot.deadline = self._patience.run_out(slot.index, "start"), now
                 yield from self._replace_if_over(slot, now)
         if self._launcher and now - self._trimmed > 10:
             self._trimmed = now
             self._launcher.trim_logs()
+
+    def _overdue(self, slot: Slot, wait: Wait, since: float, now: float) -> bool:
+        return now - max(since, self._steady_since) > self._patience.limit(slot.index, wait)
+
+    def _give_up_on(self, slot: Slot, cause: str) -> None:
+        self.send(slot, {"type": "error", "message": cause})
+        self._detach(slot, 0)
+        slot.farewell = cause
+
+    def dismiss(self, slot: Slot) -> None:
+        """Tell one solver that its work is done, while the others go on."""
+        self.send(slot, {"type": "stop"})
+        self._detach(slot, _GOODBYE_SECONDS)
+
+    def renew(self, slot: Slot, cause: str) -> bool:
+        """Replace a launched solver's process, unless it is new itself."""
+        if used := bool(self._launcher) and slot.controls > slot.controls_at_start:
+            self._give_up_on(slot, cause)
+        return used
 
     def _replace_if_over(self, slot: Slot, now: float) -> Iterator[tuple[Slot, Left]]:
         assert self._launcher
@@ -198,7 +229,9 @@ class Roster:
             yield slot, Left("lost" if outside else "diverged" if status else "truncated", cause)
         barren = slot.controls == slot.controls_at_start
         slot.barren_starts = slot.barren_starts + 1 if barren else 0
-        if slot.barren_starts >= (_BARREN_STARTS if slot.controls else 1):
+        killed = status in _OUTSIDE_STATUSES
+        allowed = _KILLED_STARTS if killed else _BARREN_STARTS if slot.controls or outside else 1
+        if slot.barren_starts >= allowed:
             if slot.farewell:
                 cause = slot.farewell
             elif slot.greeted:
@@ -221,6 +254,7 @@ class Roster:
         assert slot.peer
         self._hub.send(slot.peer, header, arrays)
         slot.asked = time.monotonic()
+        slot.wait = "reset" if arrays is None else "step"
         slot.controls += arrays is not None
 
     def refuse(self, slot: Slot, reason: str) -> Left:

@@ -2,20 +2,35 @@
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import importlib.metadata
 import itertools
 import platform
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from drlcouple.case import Case, build_case
-from drlcouple.checkpoint import FORMAT, Checkpoint, check_format, write_atomically
+from drlcouple.checkpoint import (
+    FORMAT,
+    Checkpoint,
+    Facts,
+    check_format,
+    replacing,
+    write_atomically,
+)
 from drlcouple.errors import Error
 from drlcouple.folders import RUN_FILE
 from drlcouple.usercode import UserCode
+
+DEFAULT_HOME = Path("runs")
+_LOCK_FILE = ".lock"
+_SUMMARY_SECONDS = 5.0
 
 
 class _Header(msgspec.Struct):
@@ -34,6 +49,7 @@ class Run:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
         self.logs = self.folder / "logs"
+        self._summarised = 0.0
         file = self.folder / RUN_FILE
         if not file.is_file():
             raise Error(f"{folder} is not a run folder: it has no {RUN_FILE}")
@@ -43,9 +59,23 @@ class Run:
         except msgspec.DecodeError as error:
             raise Error(f"{file} is damaged: {error}") from None
 
+    @staticmethod
+    def new_folder(case: Case) -> Path:
+        name = f"{case.folder.resolve().name}-{case.agent.algo}-{time.strftime('%Y%m%d-%H%M%S')}"
+        for attempt in itertools.count(1):
+            folder = DEFAULT_HOME / (name if attempt == 1 else f"{name}-{attempt}")
+            with contextlib.suppress(FileExistsError):
+                folder.mkdir(parents=True)
+                break
+        return folder
+
+    @staticmethod
+    def begun(folder: Path) -> bool:
+        """Whether it holds anything that starting afresh would lose."""
+        return any(folder.glob("*.safetensors"))
+
     @classmethod
-    def create(cls, folder: Path | None, case: Case, code: UserCode, init_from: Path | None) -> Run:
-        folder = _claim(folder) if folder else _claim_new(case)
+    def create(cls, folder: Path, case: Case, code: UserCode, init_from: Path | None) -> Run:
         versions = {
             name: importlib.metadata.version(name) for name in ("drlcouple", "torch", "numpy")
         }
@@ -57,10 +87,16 @@ class Run:
             init_from=str(init_from.absolute()) if init_from else None,
             versions=versions | {"python": platform.python_version()},
         )
-        write_atomically(
-            folder / RUN_FILE, msgspec.json.format(msgspec.json.encode(record)) + b"\n"
-        )
+        _write_json(folder / RUN_FILE, record)
         return cls(folder)
+
+    def amend(self, case: Case) -> None:
+        self._record.case, self._record.case_folder = _finite(case.tables()), str(case.folder)
+        _write_json(self.folder / RUN_FILE, self._record)
+
+    @property
+    def init_from(self) -> Path | None:
+        return Path(self._record.init_from) if self._record.init_from else None
 
     def case(self, overrides: dict[str, Any] | None = None) -> Case:
         return build_case(self._record.case, Path(self._record.case_folder), overrides)
@@ -72,12 +108,35 @@ class Run:
     def save(self, name: str, checkpoint: Checkpoint) -> None:
         checkpoint.save(self.folder / f"{name}.safetensors")
 
-    def checkpoint(self, last: bool = False) -> Checkpoint:
+    def save_trajectory(self, name: str, columns: dict[str, Any]) -> None:
+        (self.folder / "trajectories").mkdir(exist_ok=True)
+        with replacing(self.folder / "trajectories" / f"{name}.npz") as partial:
+            np.savez(partial, **columns)
+
+    def save_summary(self, status: object, now: bool = False) -> None:
+        if now or time.monotonic() - self._summarised > _SUMMARY_SECONDS:
+            self._summarised = time.monotonic()
+            _write_json(self.folder / "summary.json", status)
+
+    @property
+    def finished(self) -> bool:
+        file = self.folder / "summary.json"
+        return file.exists() and bool(msgspec.json.decode(file.read_bytes())["finished"])
+
+    def best(self) -> Facts | None:
+        path = self.folder / "best.safetensors"
+        return Checkpoint.load(path).facts if path.exists() else None
+
+    def checkpoint(self, last: bool = False, state: bool = False) -> Checkpoint:
         """The best validated policy, or the last if none was validated."""
         for name in ("last",) if last else ("best", "last"):
             if (path := self.folder / f"{name}.safetensors").exists():
-                return Checkpoint.load(path)
+                return Checkpoint.load(path, state)
         raise Error(f"{self.folder} has no policy: its training stopped before the first step")
+
+
+def _write_json(path: Path, value: object) -> None:
+    write_atomically(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")
 
 
 def _finite(value: Any) -> Any:
@@ -87,27 +146,21 @@ def _finite(value: Any) -> Any:
     return "inf" if value == float("inf") else value
 
 
-def _claim(folder: Path) -> Path:
-    """Creating the run file is atomic, so of two runs given one folder only one gets it."""
+@contextlib.contextmanager
+def claimed(folder: Path, reuse: bool) -> Iterator[Path]:
+    """Holds a folder for one server. With `reuse` it may hold a run already."""
     folder.mkdir(parents=True, exist_ok=True)
-    try:
-        if any(folder.iterdir()):
-            raise FileExistsError
-        (folder / RUN_FILE).touch(exist_ok=False)
-    except FileExistsError:
+    names = {path.name for path in folder.iterdir()}
+    if names and not (reuse and names & {RUN_FILE, _LOCK_FILE}):
+        advice = "pass --resume to go on with it, or " * (RUN_FILE in names)
         raise Error(
-            f"{folder} is not empty, and a run never overwrites: choose another --out"
-        ) from None
-    return folder
-
-
-def _claim_new(case: Case) -> Path:
-    name = f"{case.folder.resolve().name}-{case.agent.algo}-{time.strftime('%Y%m%d-%H%M%S')}"
-    for attempt in itertools.count(1):
-        folder = Path("runs", name if attempt == 1 else f"{name}-{attempt}")
+            f"{folder} is not empty, and a run never overwrites: {advice}choose another --out"
+        )
+    with (folder / _LOCK_FILE).open("a") as lock:
         try:
-            folder.mkdir(parents=True)
-        except FileExistsError:
-            continue
-        break
-    return _claim(folder)
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # the system frees it on any death
+        except BlockingIOError:
+            raise Error(f"{folder} is in use by a run that is still going") from None
+        except OSError:
+            pass  # some parallel file systems have no locks
+        yield folder

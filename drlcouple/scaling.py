@@ -100,6 +100,11 @@ class Scaling:
         spread = math.sqrt(variance + share.prod() * gap**2)
         self.unit = (spread or abs(float(share @ means)) or 1.0) * math.sqrt(horizon)
 
+    @property
+    def standardisation(self) -> tuple[Array, Array, float] | None:
+        """What `observations` subtracts, multiplies by and clips at; None if it is off."""
+        return (self._mean, self._gain, _CLIP) if self._enabled else None
+
     def observations(self, raw: Array) -> Array:
         """Standardised, as float32. A channel that has never varied reads zero."""
         if not self._enabled:

@@ -107,7 +107,9 @@ class Task:
         spec = Spec(
             parts, self.settings.history, tuple(actions.neutral_action), tuple(actions.choices)
         )
-        interface = Interface.of(actions.declared, coupling.interval, observe, spec)
+        interface = Interface.of(
+            actions.declared, coupling.interval, observe, spec, observer.sources(signals)
+        )
         if not self.interface:
             self.interface, self._observe, self._observer = interface, observe, observer
         elif misfits := list(

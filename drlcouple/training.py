@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import logging
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from drlcouple.agent import find_agent
-from drlcouple.case import Case
-from drlcouple.checkpoint import write_atomically
+from drlcouple.case import Case, load_case
 from drlcouple.display import Display
 from drlcouple.errors import Error
 from drlcouple.interface import Interface
@@ -19,52 +19,105 @@ from drlcouple.journal import Journal
 from drlcouple.launcher import make_launcher
 from drlcouple.learner import Learner
 from drlcouple.preparation import check_paths, solver_count
-from drlcouple.run import Run
+from drlcouple.record import Record
+from drlcouple.resuming import latest_run, resumed_case
+from drlcouple.run import Run, claimed
 from drlcouple.serving import collecting
+from drlcouple.stopping import postponed
 from drlcouple.task import Task
 from drlcouple.trainer import Trainer
 from drlcouple.usercode import UserCode
+from drlcouple.validation import Validation
 
 log = logging.getLogger(__name__)
 
 
 def train(
-    case: Case, out: Path | None = None, *, launch: bool = True, init_from: Path | None = None
+    case: Case | Path | None,
+    out: Path | None = None,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    launch: bool = True,
+    init_from: Path | None = None,
+    resume: bool = False,
 ) -> Run:
-    """Train on solvers that are launched here, or that someone else starts."""
-    count = solver_count(case) if launch else case.solver.count or 1
-    case = _resolved(case, count)
+    """Train on solvers that are launched here, or that someone else starts.
+
+    `overrides` applies to a case file, or to the stored case of a run that is resumed. With
+    `resume`, a run that has not yet taken a step starts afresh.
+    """
+    if resume:
+        out = out or latest_run(case)
+    if resume and out and Run.begun(out):
+        with claimed(out, reuse=True):
+            run = Run(out)
+            case = resumed_case(run, case, overrides or {})
+            code = run.code(case)
+            run.amend(case)
+            _train(run, case, code, launch)
+        return run
+    case = case if isinstance(case, Case) else load_case(case, overrides)
+    case = _resolved(case, solver_count(case) if launch else case.solver.count or 1)
     code = UserCode(case)
-    task = Task(case, code)
+    # Whatever can be found wrong by now leaves no folder behind.
+    Task(case, code)
     if launch:
         check_paths(case)
-    start = Run(init_from).checkpoint() if init_from else None
+    if init_from:
+        Run(init_from).checkpoint()
+    with claimed(out or Run.new_folder(case), reuse=resume) as folder:
+        run = Run.create(folder, case, code, init_from)
+        log.info("Run folder: %s", run.folder)
+        _train(run, case, code, launch)
+    return run
+
+
+def _train(run: Run, case: Case, code: UserCode, launch: bool) -> None:
+    resumed = run.checkpoint(last=True, state=True) if Run.begun(run.folder) else None
+    facts = resumed.facts if resumed else None
+    learned = facts.steps if facts else 0
+    if facts and run.finished and learned >= case.agent.steps:
+        log.info("%s is complete at %d steps. A larger --steps goes on.", run.folder, learned)
+        return
+    if facts:
+        log.info("Resuming %s at step %d, with its own settings and task.", run.folder, learned)
+    starts = [resumed or (Run(run.init_from).checkpoint() if run.init_from else None)]
+    del resumed  # the agent takes a copy of its replay buffer
 
     def make_learner(interface: Interface) -> Learner:
-        if start:
+        start = starts.pop()
+        if start and not facts:
             misfits = start.facts.interface.misfits(interface, case.task.per_agent, force=True)
             if found := "; ".join(misfits):
-                raise Error(f"the policy of {init_from} does not fit this solver: {found}")
-        return Learner(interface.spec, case.agent, code, start)
+                raise Error(f"the policy of {run.init_from} does not fit this solver: {found}")
+        return Learner(interface.spec, case.agent, code, start, resume=bool(facts))
 
-    run = Run.create(out, case, code, init_from)
-    log.info("Run folder: %s", run.folder)
-    launcher = None
-    if launch:
-        launcher = make_launcher(case, count, run.folder / "solvers", run.logs)
+    count = case.solver.count or 1
+    task = Task(case, code, facts.interface if facts else None)
+    launcher = make_launcher(case, count, run.folder / "solvers", run.logs) if launch else None
     file = None if launch else run.folder / "connection"
+    tiled = case.agent.mode == "sync"
     with (
+        postponed() as signals,
         contextlib.closing(Journal(run.folder)) as journal,
         contextlib.closing(Display()) as display,
-        collecting(
-            case, task, count, launcher, file=file, tiled=case.agent.mode == "sync"
-        ) as collector,
+        collecting(case, task, count, launcher, file=file, tiled=tiled) as collector,
     ):
-        status = Trainer(case, run, collector, journal, make_learner).train(display)
+        record = Record(run, journal, facts)
+        validation = Validation(case.agent, case.task.episode_steps)
+        validation.restore(run.best(), record.validated)
+        trainer = Trainer(case, collector, record, validation, make_learner, learned)
+        try:
+            while not (trainer.finished or signals):
+                trainer.turn()
+                if display.due:
+                    display.show(status := trainer.status())
+                    run.save_summary(status)
+                    journal.scalars("solvers", {"computing": status.computing}, trainer.total_steps)
+        finally:
+            trainer.close()
+            run.save_summary(status := trainer.status(), now=True)
         display.show(status)
-    summary = msgspec.json.encode(vars(status))
-    write_atomically(run.folder / "summary.json", msgspec.json.format(summary) + b"\n")
-    return run
 
 
 def _resolved(case: Case, count: int) -> Case:
@@ -73,4 +126,5 @@ def _resolved(case: Case, count: int) -> Case:
     agent.check(case.agent)
     if agent.choices_only and not task.levels:
         task = replace(task, levels=7)
-    return replace(case, solver=replace(case.solver, count=count), task=task)
+    solver = replace(case.solver, count=count)
+    return replace(case, solver=solver, task=task, agent=case.agent.for_solvers(count))

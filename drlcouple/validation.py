@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from drlcouple.actor import Actor
 from drlcouple.agent import AgentSettings
+from drlcouple.checkpoint import Facts
 from drlcouple.episode import Plan
 from drlcouple.trial import Trial, trial_horizon
 
@@ -21,7 +22,20 @@ class Validation:
         self.baseline: float | None = None
         self.latest: float | None = None
         self.best: float | None = None
-        self._episodes = self._horizon = self._due = 0
+        self.terms: tuple[int, int] | None = None  # how many episodes, and their horizon
+        self._due = 0
+
+    def restore(self, best: Facts | None, last_row: dict[str, float]) -> None:
+        """Go on from the validations that a resumed run has on record."""
+        if best and best.validation:
+            self.best, self.terms = best.validation
+        if last_row:
+            self.baseline, self.latest = last_row["baseline_return"], last_row["return"]
+            self._due = int(last_row["total_steps"]) + self._pause(0)
+
+    def _pause(self, cost: int) -> int:
+        usual = max(self._settings.steps // _ROUNDS, int(cost / _SHARE))
+        return self._settings.validate_every or usual
 
     def begin_if_due(self, actor: Actor, longest_episode: int, last: bool = False) -> None:
         """Until an episode has ended, there is no telling whether the solver can start another."""
@@ -32,17 +46,18 @@ class Validation:
             return
         if actor.steps < self._due and not last:
             return
-        if not self._episodes:
-            self._horizon = trial_horizon(self._episode_steps, longest_episode)
+        if not self.terms:
             affordable = settings.steps // (100 * (self._episode_steps or longest_episode))
-            self._episodes = settings.validate_episodes or min(max(affordable, 2), 10)
+            episodes = settings.validate_episodes or min(max(affordable, 2), 10)
+            self.terms = episodes, trial_horizon(self._episode_steps, longest_episode)
+        episodes, horizon = self.terms
         kinds = (False, True) if self.baseline is None else (False,)
         self.actor = actor
         self.trial = Trial(
             [
-                Plan("validate", (settings.seed, index), self._horizon, baseline)
+                Plan("validate", (settings.seed, index), horizon, baseline, record=not index)
                 for baseline in kinds
-                for index in range(self._episodes)
+                for index in range(episodes)
             ]
         )
 
@@ -54,8 +69,7 @@ class Validation:
             self.baseline = trial.mean_return(True, known)
         self.latest = trial.mean_return(False, known)
         cost = sum(episode.steps for episode in trial.episodes(False))
-        usual = max(self._settings.steps // _ROUNDS, int(cost / _SHARE))
-        self._due = self.actor.steps + (self._settings.validate_every or usual)
+        self._due = self.actor.steps + self._pause(cost)
         if self.best is not None and self.latest < self.best:
             return False
         self.best = self.latest

@@ -1,9 +1,9 @@
 import os
 
 import pytest
-from needs import require
 
 from drlcouple.conda import conda_environment, conda_tool
+from needs import require
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,6 @@ import sys
 import time
 from pathlib import Path
 
-from drlcouple.case import load_case
 from drlcouple.training import train
 
 TOY = str(Path(__file__).with_name("toy.py"))
@@ -21,10 +20,10 @@ def dotted(keys):
     return {key.replace("__", "."): value for key, value in keys.items()}
 
 
-def train_on(command, out, init_from=None, case=None, **keys):
+def train_on(command, out, init_from=None, case=None, resume=False, **keys):
     """Keys are the case file's, as in `agent__steps=100`."""
     settings = {"solver.command": command, "solver.count": 2} | dotted(keys)
-    return train(load_case(case, settings), out, init_from=init_from).folder
+    return train(case, out, overrides=settings, init_from=init_from, resume=resume).folder
 
 
 def rows(run, table="episodes"):
@@ -41,3 +40,15 @@ def wait_until(condition, seconds=120):
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.02)
+
+
+def sound_rows(run):
+    """The episodes, once it is certain that none is torn, repeated or out of order."""
+    episodes = rows(run)
+    assert all(None not in (*row, *row.values()) for row in episodes)
+    assert [int(row["episode"]) for row in episodes] == list(range(len(episodes)))
+    assert len({(row["solver"], row["seed"]) for row in episodes}) == len(episodes)
+    for column in ("total_steps", "seconds"):
+        values = [float(row[column]) for row in episodes]
+        assert values == sorted(values)
+    return episodes

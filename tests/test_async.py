@@ -5,12 +5,12 @@ import threading
 import time
 
 import pytest
-from running import toy, train_on, wait_until
 
 from drlcouple import Error
 from drlcouple.pacing import AsyncPacing
 from drlcouple_agents.ppo import PPO
 from drlcouple_agents.sac import SAC
+from running import toy, train_on, wait_until
 
 ASYNC = {"agent__mode": "async", "task__episode_steps": 10, "agent__rollout_steps": 20}
 
@@ -46,6 +46,6 @@ def test_off_policy_holds_its_ratio_of_updates_to_steps(tmp_path, monkeypatch):
 
 
 def test_a_failure_in_the_learner_stops_the_run(tmp_path):
-    with pytest.raises(Error, match="not finite: try a lower agent.learning_rate"):
+    with pytest.raises(Error, match=r"not finite: try a lower agent.learning_rate"):
         train_on(toy("Drift"), tmp_path / "run", **ASYNC, agent__learning_rate=1e30)
     assert (tmp_path / "run" / "last.safetensors").exists()

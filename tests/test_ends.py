@@ -4,9 +4,9 @@ import sys
 
 import numpy as np
 import pytest
-from running import rows, toy, train_on
 
 from drlcouple.run import Run
+from running import rows, toy, train_on
 
 SHORT = {
     "solver__count": 1,
@@ -88,7 +88,8 @@ with drlcouple.connect({{"u": drlcouple.Box(-1, 1)}}) as link:
         rng = np.random.default_rng(episode.seed)
         sizes = [1.0] * 30 + (list({growth}) + [np.nan] if number % 2 else [1.0] * 70)
         for size in sizes:
-            if not episode.exchange({{"p": size * (10 + rng.normal()), "reward": size * rng.random()}}):
+            signals = {{"p": size * (10 + rng.normal()), "reward": size * rng.random()}}
+            if not episode.exchange(signals):
                 break
 """
     run = train_on(

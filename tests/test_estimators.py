@@ -63,7 +63,7 @@ def test_ppo_bootstraps_each_segment_from_its_own_last_observation():
 
 def test_n_step_returns_cross_rollouts_and_stop_at_ends():
     scaling, first = Scaling(SPEC, 0.5, enabled=False), Rollout([segment([0, 1, 2], [1, 2])])
-    replay = Replay(100, first)
+    replay = Replay(100)
     replay.add(first)
     rest = [
         segment([2, 3, 4], [4, 8], "truncated"),
@@ -78,7 +78,7 @@ def test_n_step_returns_cross_rollouts_and_stop_at_ends():
 
 def test_a_full_replay_buffer_never_links_to_an_overwritten_row():
     scaling, first = Scaling(SPEC, 1, enabled=False), Rollout([segment([0, 1], [1])])
-    replay = Replay(3, first)
+    replay = Replay(3)
     replay.add(first)
     replay.add(Rollout([segment([10, 11, 12, 13], [10, 20, 30], slot=1)]))
     replay.add(Rollout([segment([1, 2], [2])]))

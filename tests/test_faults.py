@@ -8,11 +8,11 @@ import tempfile
 
 import psutil
 import pytest
-from running import CLI, rows, toy, train_on, wait_until
 
 from drlcouple import Error
 from drlcouple.run import Run
 from drlcouple_agents.ppo import PPO
+from running import CLI, rows, toy, train_on, wait_until
 
 SMALL = {"task__episode_steps": 5, "agent__steps": 40, "agent__rollout_steps": 20}
 
@@ -78,7 +78,8 @@ def test_a_solver_that_fails_to_start_is_not_restarted(tmp_path):
     ],
 )
 def test_a_faulty_reward_leaves_its_traceback_and_a_checkpoint(tmp_path, body, message):
-    code = f"calls = []\ndef reward(signals, controls):\n    if len(calls) < 25: return calls.append(1) or 0\n    {body}"
+    code = "calls = []\ndef reward(signals, controls):\n"
+    code += f"    if len(calls) < 25: return calls.append(1) or 0\n    {body}"
     (tmp_path / "task.py").write_text(code)
     with pytest.raises(Error, match=message):
         train_on(toy("Drift"), tmp_path / "run", **SMALL, task__reward=f"{tmp_path}/task.py:reward")

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 import pytest
-from running import rows, toy, train_on
 
 from drlcouple import Error
 from drlcouple.evaluation import evaluate
+from running import rows, toy, train_on
 
 ALGOS = ["ppo", "dqn", "sac", "td3"]
 QUICK = {"agent__hidden": [32, 32], "agent__batch_size": 64, "agent__validate_every": 0}
@@ -137,5 +137,5 @@ def test_init_from_carries_weights_and_scaling_and_names_what_does_not_fit(tmp_p
     )
     with pytest.raises(Error, match=r"observed signals are \['field'\], not \['p'\]"):
         train_on(toy("Picture"), tmp_path / "field", first, **keys)
-    with pytest.raises(Error, match="agent.hidden"):
+    with pytest.raises(Error, match=r"agent.hidden"):
         train_on(toy("Drift"), tmp_path / "wide", first, **keys | {"agent__hidden": [64]})

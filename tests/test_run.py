@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from running import rows, toy, train_on
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from drlcouple import Error
 from drlcouple.evaluation import evaluate
 from drlcouple.run import Run
+from running import rows, toy, train_on
 
 SMALL = {"task__episode_steps": 5, "agent__steps": 40, "agent__rollout_steps": 10}
 
@@ -78,7 +78,7 @@ def test_the_record(run):
 
 
 def test_the_best_policy_is_kept_when_the_reward_collapses(tmp_path):
-    code = "calls = []\ndef reward(signals, controls):\n    calls.append(1)\n    return -(len(calls) > 100)"
+    code = "calls = []\ndef reward(*_):\n    calls.append(1)\n    return -(len(calls) > 100)"
     (tmp_path / "task.py").write_text(code)
     keys = SMALL | {"agent__steps": 100, "agent__validate_every": 10}
     run = train_on(
@@ -105,7 +105,7 @@ def test_another_case_replaces_the_solver_and_the_length_only(run, tmp_path):
     baseline = np.load(tmp_path / "saved/baseline-0/trajectory.npz")
     assert baseline["controls/u"].tolist() == [[4.0]] * 9
     assert baseline["rewards"] == pytest.approx(-((baseline["signals/p"][:, 0] - 1e5) ** 2))
-    with pytest.raises(Error, match="control interval is 0.2, not 0.1"):
+    with pytest.raises(Error, match=r"control interval is 0.2, not 0.1"):
         evaluate(run, other(0.2))
     assert evaluate(run, other(0.2), force=True)["episodes"][0]["steps"] == 9
 

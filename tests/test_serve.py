@@ -10,13 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import zmq
-from running import CLI, dotted, rows, toy, wait_until
 
 import drlcouple
 from drlcouple import protocol
 from drlcouple.address import Address
 from drlcouple.case import load_case
 from drlcouple.training import train
+from running import CLI, dotted, rows, toy, wait_until
 
 
 def environment(file):

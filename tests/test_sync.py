@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from running import rows, toy, train_on
 
 from drlcouple.evaluation import evaluate
+from running import rows, toy, train_on
 
 SMALL = {"task__episode_steps": 7, "agent__steps": 300, "agent__rollout_steps": 30}
 

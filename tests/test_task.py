@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from running import dotted
 
 from drlcouple import Box, Choice, Error
 from drlcouple.case import build_case
@@ -11,6 +10,7 @@ from drlcouple.errors import SolverError
 from drlcouple.health import DivergedError, UsualSizes
 from drlcouple.task import Task
 from drlcouple.usercode import UserCode
+from running import dotted
 
 SIGNALS = {"p": np.arange(4.0), "u": np.arange(6.0).reshape(3, 2), "reward": np.array(1.0)}
 JET = {"jet": Box(-2, 6, shape=(1,))}
@@ -61,14 +61,15 @@ def test_levels_cut_a_box_into_choices(tmp_path):
 
 
 def test_a_reward_may_change_its_arguments(tmp_path):
-    code = "def reward(signals, controls):\n    signals['p'] -= controls['jet']\n    return signals['p'][0]"
+    code = "def reward(s, c):\n    s['p'] -= c['jet']\n    return s['p'][0]"
     task = make_task(tmp_path, code, observe="p", reward="task.py:reward")
     assert task.reward(join(task), SIGNALS, {"jet": np.array([3.0])}) == [-3]
     assert SIGNALS["p"][0] == 0
 
 
 def test_parameters_can_be_drawn_from_the_seed(tmp_path):
-    code = "import numpy as np\ndef draw(seed, purpose):\n    return {'re': np.float32(seed), 'v': np.ones(2), 'for': purpose}"
+    code = "import numpy as np\ndef draw(seed, purpose):\n"
+    code += "    return {'re': np.float32(seed), 'v': np.ones(2), 'for': purpose}"
     task = make_task(tmp_path, code, params="task.py:draw")
     assert task.params(7, "test") == {"re": 7, "v": [1, 1], "for": "test"}
 

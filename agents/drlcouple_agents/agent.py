@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import json
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
@@ -11,10 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from drlcouple.agent import AgentSettings, Problem
+from drlcouple.checkpoint import under, within
 from drlcouple.errors import Error
 from drlcouple.experience import Segment
 from drlcouple.protocol import Array, Arrays
 from drlcouple.schema import Count, Positive
+from drlcouple_agents.adam import Adam
 from drlcouple_agents.policy import FrozenPolicy, Policy
 
 
@@ -27,7 +30,11 @@ class Settings(AgentSettings, frozen=True):
 
 
 class Agent(nn.Module):
-    """A subclass sets `policy` and implements `learn`. Every network that it holds is saved."""
+    """A subclass sets `policy` and implements `learn`.
+
+    Checkpoints hold its networks, the optimisers that it made with `optimizer`, and every number
+    that is an attribute of it or of its policy.
+    """
 
     Settings: ClassVar[type[AgentSettings]] = Settings
     networks: ClassVar[tuple[str, ...]] = ("mlp", "conv")
@@ -38,6 +45,7 @@ class Agent(nn.Module):
         super().__init__()
         self.spec, self.scaling, self.settings = problem.spec, problem.scaling, settings
         self.device = torch.device(settings.device)
+        self._optimizers: list[Adam] = []
         self.rng = np.random.default_rng(settings.seed)
         torch.manual_seed(int(self.rng.integers(2**63)))
         torch.set_num_threads(settings.threads)
@@ -58,11 +66,11 @@ class Agent(nn.Module):
     def learn(self, segments: Sequence[Segment], version: int, progress: float) -> dict[str, float]:
         raise NotImplementedError
 
-    def optimizer(self, parameters: Iterable[Any], **options: Any) -> torch.optim.Adam:
+    def optimizer(self, parameters: Iterable[Any], **options: Any) -> Adam:
         """Moves the agent to its device, since fused Adam needs the parameters in place."""
         self.to(self.device)
-        options = {"lr": self.settings.learning_rate, "fused": True} | options
-        return torch.optim.Adam(parameters, **options)
+        self._optimizers.append(Adam(parameters, **{"lr": self.settings.learning_rate} | options))
+        return self._optimizers[-1]
 
     def tensor(self, array: Array) -> Tensor:
         return torch.as_tensor(array, dtype=torch.float32, device=self.device)
@@ -84,3 +92,27 @@ class Agent(nn.Module):
                     "agent.hidden."
                 )
         self.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+
+    def state(self) -> Arrays:
+        numbers = [
+            {name: value for name, value in vars(owner).items() if type(value) in (int, float)}
+            for owner in (self, self.policy)
+        ]
+        text = json.dumps([numbers, self.rng.bit_generator.state])
+        state = {"numbers": np.frombuffer(text.encode(), np.uint8)}
+        state["random/cpu"] = torch.get_rng_state().numpy()
+        if self.device.type == "cuda":
+            state["random/cuda"] = torch.cuda.get_rng_state(self.device).numpy()
+        for index, optimizer in enumerate(self._optimizers):
+            state |= under(f"optimizer{index}", optimizer.state())
+        return state
+
+    def load_state(self, state: Arrays) -> None:
+        numbers, self.rng.bit_generator.state = json.loads(state["numbers"].tobytes())
+        for owner, values in zip((self, self.policy), numbers, strict=True):
+            vars(owner).update(values)
+        torch.set_rng_state(torch.tensor(state["random/cpu"]))
+        if self.device.type == "cuda" and "random/cuda" in state:
+            torch.cuda.set_rng_state(torch.tensor(state["random/cuda"]), self.device)
+        for index, optimizer in enumerate(self._optimizers):
+            optimizer.load_state(within(f"optimizer{index}", state))

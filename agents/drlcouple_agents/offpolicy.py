@@ -11,11 +11,15 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 import numpy as np
 import torch
 from msgspec import Meta
+from msgspec.structs import replace
 from torch import Tensor, nn
 
-from drlcouple.agent import Problem
+from drlcouple.agent import AgentSettings, Problem
+from drlcouple.checkpoint import under, within
 from drlcouple.experience import Segment
+from drlcouple.protocol import Arrays
 from drlcouple.schema import Count, Fraction, Positive
+from drlcouple_agents.adam import Adam
 from drlcouple_agents.agent import Agent, Settings
 from drlcouple_agents.replay import Priorities, Replay
 from drlcouple_agents.rollout import Rollout
@@ -24,7 +28,6 @@ M = TypeVar("M", bound=nn.Module)
 
 
 class OffPolicySettings(Settings, frozen=True):
-    rollout_steps: Count = 16
     max_lag: Count = 16
     batch_size: Count = 128
     replay_size: Count = 1_000_000
@@ -33,6 +36,9 @@ class OffPolicySettings(Settings, frozen=True):
     n_step: Annotated[int, Meta(ge=1, le=100)] = 3
     tau: Annotated[float, Meta(gt=0, le=1)] = 0.01
     priority: Fraction = 0.0
+
+    def for_solvers(self, count: int) -> AgentSettings:
+        return replace(self, rollout_steps=self.rollout_steps or max(16, count))
 
 
 class Batch(NamedTuple):
@@ -55,7 +61,7 @@ class OffPolicy(Agent):
         super().__init__(problem, settings)
         self.updates = 0
         self.figures: dict[str, list[float]] = defaultdict(list)
-        self._replay: Replay | None = None
+        self._replay = Replay(settings.replay_size)
         self._priorities: Priorities | None = None
         self._steps, self._owed = 0, 0.0
         self._sources: list[Tensor] = []
@@ -72,19 +78,17 @@ class OffPolicy(Agent):
         self._targets += target.parameters()
         return target
 
-    def descend(self, optimizer: torch.optim.Optimizer, loss: Tensor, name: str) -> None:
+    def descend(self, optimizer: Adam, loss: Tensor, name: str) -> None:
         optimizer.zero_grad()
-        loss.backward(inputs=[p for group in optimizer.param_groups for p in group["params"]])
+        loss.backward(inputs=optimizer.parameters)
         optimizer.step()
         self.figures[name].append(loss.item())
 
     def learn(self, segments: Sequence[Segment], version: int, progress: float) -> dict[str, float]:
         settings, rollout = self.settings, Rollout(segments)
-        if self._replay is None:
-            self._replay = Replay(settings.replay_size, rollout)
-            self._priorities = Priorities(self._replay.capacity) if settings.priority else None
         rows = self._replay.add(rollout)
-        if self._priorities:
+        if settings.priority:
+            self._priorities = self._priorities or Priorities(self._replay.capacity)
             self._priorities.set(rows, self._priorities.highest)
         before, self._steps = self._steps, self._steps + sum(map(len, segments))
         counted = self._steps - max(before, settings.warmup_steps)
@@ -92,12 +96,12 @@ class OffPolicy(Agent):
         self.figures.clear()
         while self._owed >= 1:
             self._owed -= 1
-            self._update_once(self._replay, progress)
+            self._update_once(progress)
         figures = {name: fmean(values) for name, values in self.figures.items()}
         return figures | {"updates": self.updates}
 
-    def _update_once(self, replay: Replay, progress: float) -> None:
-        settings = self.settings
+    def _update_once(self, progress: float) -> None:
+        settings, replay = self.settings, self._replay
         if self._priorities:
             rows, priority = self._priorities.draw(settings.batch_size, self.rng)
             weight = (priority.min() / priority) ** (0.4 + 0.6 * progress)
@@ -111,3 +115,15 @@ class OffPolicy(Agent):
             self._priorities.set(rows, (error.detach().cpu().numpy() + 1e-3) ** settings.priority)
         with torch.no_grad():
             torch._foreach_lerp_(self._targets, self._sources, settings.tau)
+
+    def state(self) -> Arrays:
+        priorities = self._priorities.state(len(self._replay)) if self._priorities else {}
+        replay = under("replay", self._replay.state()) | under("priorities", priorities)
+        return super().state() | replay
+
+    def load_state(self, state: Arrays) -> None:
+        super().load_state(state)
+        self._replay.load_state(within("replay", state))
+        if priorities := within("priorities", state):
+            self._priorities = Priorities(self._replay.capacity)
+            self._priorities.load_state(priorities)

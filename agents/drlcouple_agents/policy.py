@@ -41,6 +41,11 @@ class FrozenPolicy:
             action, likelihood, memory = (t.cpu().numpy() for t in self._policy.forward(*inputs))
         return action, likelihood, memory
 
+    def to_onnx(self, observation_size: int) -> bytes:
+        from drlcouple_agents.tracing import trace  # loads the compiler
+
+        return trace(self._policy, observation_size)
+
 
 def uniform(noise: Tensor) -> Tensor:
     """Standard normal noise as uniform noise in [0, 1), with 0 staying 0."""

@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 from torch import Tensor, nn
 
-from drlcouple.agent import Problem
+from drlcouple.agent import AgentSettings, Problem
 from drlcouple.experience import Segment
 from drlcouple.protocol import Array
-from drlcouple.schema import Count, Fraction, NonNegative, Positive
+from drlcouple.schema import Count, CountOrAuto, Fraction, NonNegative, Positive
 from drlcouple_agents.agent import Agent, Settings
 from drlcouple_agents.estimators import advantages
 from drlcouple_agents.networks import Network
@@ -27,7 +28,7 @@ _LARGEST_WEIGHT = 2.0
 
 
 class PPOSettings(Settings, frozen=True):
-    batch_size: Count = 100
+    batch_size: CountOrAuto = 0
     epochs: Count = 10
     clip: Positive = 0.2
     gae_lambda: Fraction = 0.9
@@ -36,6 +37,12 @@ class PPOSettings(Settings, frozen=True):
     max_kl: Positive = 0.05
     memory: Count = 64
     sequence_steps: Count = 16
+
+    def for_solvers(self, count: int) -> AgentSettings:
+        settings = Settings.for_solvers(self, count)
+        return replace(
+            settings, batch_size=self.batch_size or max(100, settings.rollout_steps // 4)
+        )
 
 
 class Batch(NamedTuple):
@@ -68,7 +75,7 @@ class PPO(Agent):
         settings, rollout = self.settings, Rollout(segments)
         fresh = version - rollout.versions <= settings.max_lag
         batch = self._prepare(rollout, fresh)
-        self._adam.param_groups[0]["lr"] = settings.learning_rate * (1 - 0.9 * progress)
+        self._adam.lr = settings.learning_rate * (1 - 0.9 * progress)
         count = batch.action.shape[1]
         pieces = min(count, max(1, round(len(rollout) / settings.batch_size)))
         steering = True

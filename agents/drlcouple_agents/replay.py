@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drlcouple.protocol import Array
+from drlcouple.protocol import Array, Arrays
 from drlcouple.scaling import Scaling
 from drlcouple_agents.rollout import Rollout
 
@@ -47,35 +47,48 @@ class Priorities:
         columns = (within < (1 - rng.random((count, 1))) * within[:, -1:]).sum(1)
         return blocks * self._width + columns, self._values[blocks, columns]
 
+    def state(self, rows: int) -> Arrays:
+        return {"values": self._values.ravel()[:rows], "highest": np.array(self.highest)}
+
+    def load_state(self, state: Arrays) -> None:
+        self.set(np.arange(len(state["values"])), state["values"])
+        self.highest = float(state["highest"])
+
 
 class Replay:
     """Transitions have serial numbers, and number n lives in row n modulo the capacity."""
 
-    def __init__(self, capacity: int, example: Rollout) -> None:
-        observation, action = example.observations[0], example.actions[0]
-        self.capacity = max(1, min(capacity, _LARGEST_BYTES // (2 * observation.nbytes)))
-        self.added = 0
-        layout = {
-            "observation": observation,
-            "following": observation,
-            "action": action,
-            "reward": np.float64(0),
-            "final": np.False_,
-            "diverged": np.False_,
-            "successor": np.int64(0),  # the same agent's next transition, or -1
-        }
-        self._columns = {
-            name: np.zeros((self.capacity, *like.shape), like.dtype)
-            for name, like in layout.items()
-        }
+    def __init__(self, capacity: int) -> None:
+        self.capacity, self.added = capacity, 0
+        self._columns: Arrays = {}
         self._latest: dict[int, tuple[int, Array]] = {}  # by slot: episode, serial of each agent
+
+    def _allocate(self, example: Arrays) -> None:
+        """The system gives memory only as rows are written."""
+        most = _LARGEST_BYTES // (2 * example["observation"][0].nbytes)
+        self.capacity = max(1, min(self.capacity, most))
+        self._columns = {
+            name: np.zeros((self.capacity, *like.shape[1:]), like.dtype)
+            for name, like in example.items()
+        }
+
+    def state(self) -> Arrays:
+        rows = {name: column[: len(self)] for name, column in self._columns.items()}
+        return rows | {"added": np.array(self.added)}
+
+    def load_state(self, state: Arrays) -> None:
+        self.added = int(state["added"])
+        if self.added:
+            self._allocate({name: rows for name, rows in state.items() if name != "added"})
+            for name, column in self._columns.items():
+                column[: len(self)] = state[name]
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
 
     def add(self, rollout: Rollout) -> Array:
         """Returns the rows that were written."""
-        successor = np.full(len(rollout), -1)
+        successor = np.full(len(rollout), -1)  # the same agent's next transition, if it is known
         for segment, at in zip(rollout.segments, rollout.by_segment(), strict=True):
             successor[at[:-1]] = self.added + at[1:]
             episode, earlier = self._latest.get(segment.slot, (-1, at[0]))
@@ -93,6 +106,8 @@ class Replay:
             "diverged": rollout.diverged,
             "successor": successor,
         }
+        if not self._columns:
+            self._allocate(values)
         rows = (self.added + np.arange(len(rollout)))[-self.capacity :] % self.capacity
         for name, value in values.items():
             self._columns[name][rows] = value[-self.capacity :]

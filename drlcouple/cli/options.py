@@ -39,6 +39,7 @@ def training_options(command: Callable[..., None]) -> Callable[..., None]:
             ),
             click.option("--seed", type=click.IntRange(min=0), help="[default: 0]"),
             click.option("--out", type=PATH, help="The run folder.  [default: a new one in runs/]"),
+            click.option("--resume", is_flag=True, help="Go on with that run, if it has begun."),
             click.option(
                 "--init-from", type=PATH, help="Start from this run's weights and scaling."
             ),

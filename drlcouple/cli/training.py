@@ -16,14 +16,16 @@ def _train(
     case: Path | None,
     out: Path | None,
     init_from: Path | None,
+    resume: bool,
     assignments: tuple[str, ...],
     **options: Any,
 ) -> None:
     from drlcouple import training
-    from drlcouple.case import load_case
 
-    loaded = load_case(case, overrides(assignments, options))
-    run = training.train(loaded, out, launch=launch, init_from=init_from)
+    changes = overrides(assignments, options)
+    run = training.train(
+        case, out, overrides=changes, launch=launch, init_from=init_from, resume=resume
+    )
     click.echo(f"Done. Test the policy with: drlcouple eval {shlex.quote(str(out or run.folder))}")
 
 
@@ -41,9 +43,26 @@ def train(**options: Any) -> None:
 @click.option(
     "--listen", metavar="HOST[:PORT]", help="Take solvers over encrypted TCP on this address."
 )
-def serve(**options: Any) -> None:
-    """Train on solvers that you start yourself. Needs no case file."""
-    _train(False, **options)
+@click.option("--policy", type=PATH, metavar="RUN", help="Serve this run's policy, and not train.")
+@click.option("--last", is_flag=True, help="With --policy: the last policy rather than the best.")
+@click.option("--force", is_flag=True, help="With --policy: accept another interval or bounds.")
+def serve(policy: Path | None, last: bool, force: bool, **options: Any) -> None:
+    """Train on solvers that you start yourself, or control them. Needs no case file."""
+    if not policy:
+        if last or force:
+            raise click.UsageError("--last and --force go with --policy")
+        _train(False, **options)
+        return
+    from drlcouple.production import serve_policy
+
+    assignments = options.pop("assignments")
+    kept = {name: options.pop(name) for name in ("listen", "device")}
+    for name in (
+        name for name, value in options.items() if value is not None and value is not False
+    ):
+        what = "a case file" if name == "case" else f"--{name.replace('_', '-')}"
+        raise click.UsageError(f"--policy takes its settings from the run, and not from {what}")
+    serve_policy(policy, overrides(assignments, kept), last=last, force=force)
 
 
 COMMANDS = [train, serve]

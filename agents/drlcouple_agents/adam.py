@@ -1,0 +1,57 @@
+"""Torch's fused Adam, without the Optimizer class around it.
+
+That class imports the compiler, which takes seconds, and on a small network its bookkeeping costs
+more than the update.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+from drlcouple.protocol import Arrays
+
+
+class Adam:
+    def __init__(self, parameters: Iterable[Tensor], lr: float, eps: float = 1e-8) -> None:
+        self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
+        self.lr, self._eps = lr, eps
+        self._moments = {
+            "mean": [torch.zeros_like(p) for p in self.parameters],
+            "square": [torch.zeros_like(p) for p in self.parameters],
+            "steps": [torch.zeros((), device=p.device) for p in self.parameters],
+        }
+
+    def zero_grad(self) -> None:
+        for parameter in self.parameters:
+            parameter.grad = None
+
+    @torch.no_grad()
+    def step(self) -> None:
+        """Parameters without a gradient stay as they are."""
+        columns = zip(self.parameters, *self._moments.values(), strict=True)
+        used = [(p, p.grad, *moments) for p, *moments in columns if p.grad is not None]
+        parameters, gradients, means, squares, steps = zip(*used, strict=True)
+        torch._foreach_add_(steps, 1)
+        torch._fused_adam_(
+            *(parameters, gradients, means, squares, (), steps),
+            lr=self.lr,
+            beta1=0.9,
+            beta2=0.999,
+            weight_decay=0.0,
+            eps=self._eps,
+            amsgrad=False,
+            maximize=False,
+        )
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return {f"{name}{i}": t for name, own in self._moments.items() for i, t in enumerate(own)}
+
+    def state(self) -> Arrays:
+        return {name: tensor.cpu().numpy() for name, tensor in self._tensors().items()}
+
+    def load_state(self, state: Arrays) -> None:
+        for name, tensor in self._tensors().items():
+            tensor.copy_(torch.tensor(state[name]))

@@ -1,0 +1,149 @@
+"""A run goes on from its checkpoint, whatever stopped it."""
+
+import json
+import os
+import resource
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+import torch
+
+from drlcouple import Error
+from drlcouple.agent import find_agent
+from drlcouple.case import load_case
+from drlcouple.checkpoint import Checkpoint, Facts
+from drlcouple.evaluation import evaluate
+from drlcouple.experience import Segment
+from drlcouple.interface import Interface
+from drlcouple.learner import Learner
+from drlcouple.run import Run
+from drlcouple.spec import Part, Spec
+from drlcouple.usercode import UserCode
+from drlcouple_agents.adam import Adam
+from running import CLI, cli, rows, sound_rows, toy, train_on, wait_until
+
+SMALL = {"task__episode_steps": 5, "agent__steps": 40, "agent__rollout_steps": 10}
+
+
+def experience(spec, memory, number):
+    rng = np.random.default_rng(number)
+    seen, rewards = rng.normal(size=(13, 1, 3)), rng.normal(size=(12, 1))
+    actions = rng.integers(3, size=(12, 1, 1)) if spec.choices else rng.uniform(-1, 1, (12, 1, 1))
+    memories, versions = np.zeros((13, 1, memory), np.float32), np.full(12, number)
+    rest = actions.astype(np.float32), -np.ones((12, 1)), rewards, versions, "truncated"
+    return [Segment(0, number, seen, memories, *rest, seen[:-1], rewards)]
+
+
+@pytest.mark.parametrize("algo", ["ppo", "dqn", "sac", "td3"])
+def test_a_restored_learner_goes_on_bit_for_bit(tmp_path, algo):
+    keys = {"agent.algo": algo, "agent.hidden": [8], "agent.steps": 200, "agent.batch_size": 6}
+    if algo != "ppo":  # the ring wraps, and a fraction of an update is owed
+        keys |= {"agent.warmup_steps": 5, "agent.replay_size": 30, "agent.updates_per_step": 0.7}
+    case = load_case(None, keys)
+    choices = find_agent(algo).choices_only
+    spec = Spec((Part("x", (3,)),), 1, () if choices else (0.0,), (3,) if choices else ())
+
+    def learn(learner, numbers):
+        for number in numbers:
+            learner.submit(experience(spec, learner.actor.policy.memory_size, number))
+        return learner.actor
+
+    first = Learner(spec, case.agent, UserCode(case))
+    actor = learn(first, range(3))
+    facts = Facts(Interface([], None, ["x"], spec), actor.steps, 0, actor.version)
+    Checkpoint(facts, actor.weights, actor.scaling.state(), first.state()).save(tmp_path / "file")
+    straight = learn(first, range(3, 6))
+    saved = Checkpoint.load(tmp_path / "file", state=True)
+    second = Learner(spec, case.agent, UserCode(case), saved, resume=True)
+    probe = [np.ones((50, 3), np.float32), np.zeros((50, 0), np.float32)]
+    probe.insert(1, np.random.default_rng(0).standard_normal((50, actor.policy.noise_size), "f"))
+    np.testing.assert_equal(second.actor.policy.act(*probe), actor.policy.act(*probe))
+    resumed = learn(second, range(3, 6))
+    np.testing.assert_equal(resumed.weights, straight.weights)
+    assert (resumed.version, resumed.steps) == (6, 72)
+
+
+def test_adam_is_torchs():
+    weights = [torch.linspace(-1, 2, 5).requires_grad_() for _ in range(2)]
+    optimizers = Adam(weights[:1], lr=0.1), torch.optim.Adam(weights[1:], lr=0.1)
+    for weight, optimizer in zip(weights, optimizers, strict=True):
+        for _ in range(5):
+            optimizer.zero_grad()
+            weight.sin().sum().backward()
+            optimizer.step()
+    torch.testing.assert_close(*weights)
+
+
+def test_a_finished_run_stays_as_it_is_or_goes_further(tmp_path):
+    run = train_on(toy("Drift"), tmp_path / "run", resume=True, **SMALL)
+    first, best = rows(run), Run(run).best()
+    assert rows(train_on(toy("Drift"), run, resume=True, **SMALL)) == first
+    with pytest.raises(Error, match=r"agent.gamma = 0.98, which cannot change"):
+        train_on(toy("Drift"), run, resume=True, agent__gamma=0.5)
+    with (run / "episodes.csv").open("a") as file:
+        file.write("8,0,5,-0.3")  # as a power cut leaves it
+    train_on(toy("Drift"), run, resume=True, agent__steps=70, solver__count=1)
+    assert sound_rows(run)[:8] == first
+    assert rows(run)[-1]["total_steps"] == "70" and len(rows(run)) == 14
+    assert Run(run).best().validation[0] >= best.validation[0]
+    assert len({row["baseline_return"] for row in rows(run, "validation")}) == 1
+    assert Run(run).case().agent.steps == evaluate(run, last=True)["policy_steps"] == 70
+
+
+def test_a_run_that_never_began_starts_afresh(tmp_path):
+    with pytest.raises(Error, match="before it connected"):
+        train_on(toy("Misspelt"), tmp_path / "run", **SMALL)
+    with pytest.raises(Error, match="pass --resume"):
+        train_on(toy("Drift"), tmp_path / "run", **SMALL)
+    assert len(rows(train_on(toy("Drift"), tmp_path / "run", resume=True, **SMALL))) == 8
+    with pytest.raises(Error, match="never overwrites"):
+        train_on(toy("Drift"), tmp_path, resume=True, **SMALL)
+
+
+def write_case(folder, steps, *arguments):
+    (folder / "case.toml").write_text(
+        f"[solver]\ncommand = {toy('Drift', *arguments)}\ncount = 2\n[task]\nepisode_steps = 5\n"
+        f"[agent]\nalgo = 'sac'\nsteps = {steps}\nhidden = [16]\nwarmup_steps = 20\nbatch_size = 16"
+    )
+
+
+def test_a_signal_loses_nothing_and_the_run_is_found_again(tmp_path):
+    write_case(tmp_path, 10**6)
+    command = [*CLI, "train", "case.toml", "--seed", "3", "--mode", "async"]
+    server = subprocess.Popen(command, cwd=tmp_path)
+    try:
+        wait_until(lambda: list(tmp_path.glob("runs/*/best.safetensors")))
+        [run] = tmp_path.glob("runs/*")
+        with pytest.raises(Error, match="still going"):
+            train_on(toy("Drift"), run, case=tmp_path, resume=True)
+    finally:
+        server.send_signal(signal.SIGUSR1)
+    assert server.wait(60) == 128 + signal.SIGUSR1
+    saved = Run(run).checkpoint(last=True, state=True)
+    assert len(saved.state["replay/reward"]) == saved.facts.steps > 0
+    assert not json.loads((run / "summary.json").read_text())["finished"]
+
+    write_case(tmp_path, 1, "--no-such-option")  # the run keeps its own case
+    steps = saved.facts.steps + 32
+    done = cli("train", "case.toml", "--resume", "--steps", steps, cwd=tmp_path)
+    assert f"at step {saved.facts.steps}" in done.stdout, done.stderr
+    assert Run(run).checkpoint(last=True, state=True).state["replay/added"] == steps
+    assert Run(run).case().agent.seed == 3 and sound_rows(run)
+
+
+def test_a_full_disk_stops_the_run_and_spares_the_last_checkpoint(tmp_path):
+    write_case(tmp_path, 64)
+    run = train_on(toy("Drift"), tmp_path / "run", case=tmp_path)
+    room = (run / "last.safetensors").stat().st_size + 500  # the replay buffer will outgrow this
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+
+    full = cli("train", tmp_path, "--out", run, "--resume", "--steps", 160, preexec_fn=limit)
+    assert full.returncode == 1 and "cannot write" in full.stderr and "Traceback" not in full.stderr
+    assert not [name for name in os.listdir(run) if "partial" in name]  # noqa: PTH208
+    assert Run(run).checkpoint(last=True).facts.steps < 160
+    train_on(toy("Drift"), run, case=tmp_path, resume=True)
+    assert Run(run).checkpoint(last=True).facts.steps == 160 and sound_rows(run)
