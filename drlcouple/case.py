@@ -36,6 +36,13 @@ class SolverSettings(Struct, frozen=True):
     step_timeout: Positive | None = None
     max_failures: Count = 30
     listen: str = ""
+    launcher: Literal["auto", "local", "mpi", "slurm"] = "auto"
+    hosts: str = ""
+    mpiexec: Annotated[str, Meta(min_length=1)] | Annotated[list[str], Meta(min_length=1)] = (
+        "mpiexec"
+    )
+    bind: bool = True
+    stage: str = ""
     precice: PreciceSettings | None = None
 
     @property
@@ -82,7 +89,7 @@ class Case(Struct, frozen=True):
             raise Error(f"{key}: nothing matches {pattern!r} in {self.folder}")
         return [self.folder / name for name in found]
 
-    def words(self, key: Literal["command", "prepare"]) -> list[str]:
+    def words(self, key: Literal["command", "prepare", "mpiexec"]) -> list[str]:
         """A command's words. They are split before expansion, so that paths may hold spaces."""
         command = getattr(self.solver, key)
         try:
@@ -101,14 +108,19 @@ class Case(Struct, frozen=True):
 _TABLES = ("solver", "task", "agent")
 
 
-def load_case(path: Path | None, overrides: Mapping[str, Any] | None = None) -> Case:
-    """Read and check a case file. `overrides` has dotted keys, such as `agent.steps`."""
+def load_case(
+    path: Path | None, overrides: Mapping[str, Any] | None = None, learning: bool = True
+) -> Case:
+    """Read and check a case file. `overrides` has dotted keys, such as `agent.steps`.
+
+    Without `learning`, the algorithm is loaded only if its own keys have to be checked.
+    """
     if path is None:
-        return build_case({}, Path.cwd(), overrides)
+        return build_case({}, Path.cwd(), overrides, learning)
     path = path / "case.toml" if path.is_dir() else path
     try:
         tables = tomli.loads(path.read_text(encoding="utf-8-sig"))
-        return build_case(tables, path.absolute().parent, overrides)
+        return build_case(tables, path.absolute().parent, overrides, learning)
     except OSError as error:
         raise Error(f"cannot read the case file {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
@@ -118,7 +130,10 @@ def load_case(path: Path | None, overrides: Mapping[str, Any] | None = None) -> 
 
 
 def build_case(
-    tables: Mapping[str, Any], folder: Path, overrides: Mapping[str, Any] | None = None
+    tables: Mapping[str, Any],
+    folder: Path,
+    overrides: Mapping[str, Any] | None = None,
+    learning: bool = True,
 ) -> Case:
     changes = _nest(overrides or {})
     for name, table in [*tables.items(), *changes.items()]:
@@ -132,9 +147,9 @@ def build_case(
         folder,
         convert(with_bridge(solver), SolverSettings, "solver"),
         convert(task, TaskSettings, "task"),
-        _agent_settings(tables.get("agent", {}), changes.get("agent", {})),
+        _agent_settings(tables.get("agent", {}), changes.get("agent", {}), learning),
     )
-    case.words("command"), case.words("prepare")
+    case.words("command"), case.words("prepare"), case.words("mpiexec")
     return case
 
 
@@ -143,10 +158,15 @@ _KINDS: dict[str, type[Struct]] = dict(
 )
 
 
-def _agent_settings(written: dict[str, Any], changes: dict[str, Any]) -> AgentSettings:
+def _agent_settings(
+    written: dict[str, Any], changes: dict[str, Any], learning: bool
+) -> AgentSettings:
     """[agent], then [agent.ALGO], then the overrides. Other algorithms' keys do not apply."""
     own = str(written.get("algo", "ppo")).lower()
     algo = str(changes.get("algo", own)).lower()
+    shared_only = {*written, *changes} <= set(AgentSettings.__struct_fields__)
+    if not learning and shared_only and algo in agent_names():  # which spares importing torch
+        return convert(written | changes | {"algo": algo}, AgentSettings, "agent")
     kind = find_agent(algo).Settings
     table: dict[str, Any] = {}
     for layer in (written, changes):

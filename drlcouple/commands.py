@@ -5,12 +5,16 @@ from __future__ import annotations
 import atexit
 import contextlib
 import functools
+import json
 import os
 import signal
 import subprocess
 import sys
+import tempfile
+import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import psutil
@@ -18,6 +22,7 @@ import psutil
 from drlcouple.errors import Error
 
 _GRACE_SECONDS = 3
+_reaper_lock = threading.Lock()
 
 
 @functools.cache
@@ -40,11 +45,23 @@ def _reaper(owner: int) -> subprocess.Popen[bytes]:
     return reaper
 
 
-def _tell_reaper(line: str) -> None:
-    pipe = _reaper(os.getpid()).stdin
-    assert pipe
-    with contextlib.suppress(BrokenPipeError, ValueError):
-        pipe.write(f"{line}\n".encode())
+def _tell_reaper(sign: str, group_or_folder: int | str) -> None:
+    with _reaper_lock, contextlib.suppress(BrokenPipeError, ValueError):
+        pipe = _reaper(os.getpid()).stdin
+        assert pipe
+        pipe.write(f"{sign}{json.dumps(group_or_folder)}\n".encode())
+
+
+@contextlib.contextmanager
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    """A private folder that is removed even if the server is killed."""
+    with tempfile.TemporaryDirectory("", "drlcouple-", parent, ignore_cleanup_errors=True) as name:
+        folder = Path(name).absolute()
+        _tell_reaper("+", str(folder))
+        try:
+            yield folder
+        finally:
+            _tell_reaper("-", str(folder))
 
 
 class Child:
@@ -53,7 +70,7 @@ class Child:
     def __init__(
         self, what: str, command: Sequence[str], cwd: Path, env: Mapping[str, str], log: Path
     ) -> None:
-        self.log = log
+        self.log, self.ended = log, False
         log.parent.mkdir(parents=True, exist_ok=True)
         try:
             with log.open("ab") as output:
@@ -68,17 +85,13 @@ class Child:
                 )
         except OSError as error:
             raise Error(f"cannot start {what}: {command[0]!r}: {error.strerror}") from None
-        _tell_reaper(f"+{self.process.pid}")
+        _tell_reaper("+", self.process.pid)
 
 
 def end_children(children: Iterable[Child]) -> None:
     """Ask with TERM, insist with KILL. MPI ranks leave the group, so descendants count too."""
-    children = list(children)
-    family: list[psutil.Process] = []
-    for child in children:
-        if child.process.poll() is None:
-            with contextlib.suppress(psutil.Error):
-                family += psutil.Process(child.process.pid).children(recursive=True)
+    children = [child for child in children if not child.ended]  # or their ids may be others' now
+    family = _descendants([child.process.pid for child in children if child.process.poll() is None])
     for number in (signal.SIGTERM, signal.SIGKILL):
         for child in children:
             with contextlib.suppress(OSError):
@@ -89,7 +102,21 @@ def end_children(children: Iterable[Child]) -> None:
                 member.send_signal(number)
         wait_for(children, _GRACE_SECONDS)
     for child in children:
-        _tell_reaper(f"-{child.process.pid}")
+        child.ended = True
+        _tell_reaper("-", child.process.pid)
+
+
+def _descendants(pids: list[int]) -> list[psutil.Process]:
+    """From one pass over all processes. psutil would make one for each of a thousand solvers."""
+    offspring = defaultdict(list)
+    for pid in psutil.pids() if pids else ():
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(pid)
+            offspring[process.ppid()].append(process)
+    found = [process for pid in pids for process in offspring.pop(pid, ())]
+    for process in found:
+        found += offspring.pop(process.pid, ())
+    return found
 
 
 def wait_for(children: Iterable[Child], seconds: float) -> None:
@@ -106,12 +133,28 @@ def describe_exit(status: int) -> str:
 
 
 def log_tail(log: Path, lines: int = 25) -> str:
-    with log.open("rb") as stream:
+    tail = []
+    with contextlib.suppress(FileNotFoundError), log.open("rb") as stream:
         stream.seek(max(0, log.stat().st_size - 8000))
         tail = stream.read().decode(errors="replace").strip().splitlines()[-lines:]
     if not tail:
         return f"Its log, {log}, is empty."
     return "\n".join([f"The end of {log}:", *(f"  | {line}" for line in tail)])
+
+
+def output_of(
+    command: Sequence[str], env: Mapping[str, str] | None = None, check: bool = True
+) -> str:
+    """What a short command prints."""
+    try:
+        done = subprocess.run(
+            command, env=env, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
+        )
+    except OSError as error:
+        raise Error(f"cannot run {command[0]}: {error.strerror}") from None
+    if check and done.returncode:
+        raise Error(f"{command[0]} {describe_exit(done.returncode)}: {done.stderr.strip()}")
+    return done.stdout
 
 
 def run_to_end(

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from drlcouple.errors import SolverError
-from drlcouple.protocol import MAX_ARRAYS, checked_shape
+from drlcouple.protocol import MAX_ARRAYS, MAX_NAME, checked_shape
 
 MAX_CONTROL_VALUES = 1 << 24
 
@@ -33,7 +33,9 @@ class Box:
         self, low: ArrayLike, high: ArrayLike, shape: int | Iterable[int] | None = None
     ) -> None:
         low, high = np.array(low, np.float64), np.array(high, np.float64)
-        if not (np.isfinite(low).all() and np.isfinite(high).all() and (low < high).all()):
+        with np.errstate(all="ignore"):
+            width = high - low  # by which actions are scaled, so it must be finite too
+        if not (np.isfinite(width).all() and (width > 0).all()):
             raise ValueError(f"a Box needs finite bounds with low < high; got {low} and {high}")
         self.shape = _as_shape(np.broadcast(low, high).shape if shape is None else shape)
         self.low = np.broadcast_to(low, self.shape)
@@ -87,6 +89,8 @@ def read_controls(described: Any) -> dict[str, Control]:
         name = entry.get("name") if isinstance(entry, dict) else None
         if not isinstance(name, str) or not name or name in controls:
             raise SolverError(f"each control needs a name of its own; got {name!r:.80}")
+        if len(name) > MAX_NAME:
+            raise SolverError(f"a name has {len(name)} characters; the limit is {MAX_NAME}")
         try:
             controls[name] = _read_control(entry)
         except (KeyError, OverflowError, TypeError, ValueError) as error:
@@ -97,10 +101,16 @@ def read_controls(described: Any) -> dict[str, Control]:
 
 
 def _read_control(entry: dict[str, Any]) -> Control:
-    shape = _as_shape(entry["shape"])
+    shape = _as_shape(checked_shape(entry["shape"]))
     if entry["kind"] == "choice":
         return Choice(entry["n"], shape)
     if entry["kind"] != "box":
         raise ValueError(f"unknown kind {entry['kind']!r:.80}")
-    low, high = (np.reshape(b, shape if len(b) > 1 else ()) for b in (entry["low"], entry["high"]))
-    return Box(low, high, shape)
+    return Box(_read_bound(entry["low"], shape), _read_bound(entry["high"], shape), shape)
+
+
+def _read_bound(bound: Any, shape: tuple[int, ...]) -> ArrayLike:
+    # Of a list of texts, NumPy would make an array in which each is as long as the longest.
+    if not isinstance(bound, list) or not set(map(type, bound)) <= {int, float}:
+        raise ValueError(f"a bound is a list of numbers; got {bound!r:.80}")
+    return np.array(bound, np.float64).reshape(shape if len(bound) > 1 else ())

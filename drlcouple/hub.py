@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import resource
-import shutil
 import socket
-import tempfile
+import sys
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,11 +17,15 @@ import zmq
 
 from drlcouple import protocol
 from drlcouple.address import Address
+from drlcouple.commands import scratch_folder
 from drlcouple.errors import Error
 
 _BATCH = 512  # messages read before the caller gets its turn
 _SUSPECT_SECONDS, _PROBE_SECONDS = 1.0, 0.01
 _NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE | zmq.NOBLOCK)
+_OWN_FILES, _SPARE_FILES = 128, 32  # what the server opens itself: at most, and later on
+
+log = logging.getLogger(__name__)
 
 
 class Event(NamedTuple):
@@ -44,18 +48,18 @@ class _OneKey:
 class Hub:
     """Listens on a socket in a private folder, or with CURVE on the TCP address `listen`."""
 
-    def __init__(self, listen: str = "", file: Path | None = None) -> None:
-        _raise_file_limit()
+    def __init__(self, listen: str = "", file: Path | None = None, solvers: int = 1) -> None:
+        self._file_limit = _raise_file_limit(solvers)
         with contextlib.ExitStack() as stack:
-            folder = Path(tempfile.mkdtemp(prefix="drlcouple-"))
-            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            folder = stack.enter_context(scratch_folder())
             self._context = zmq.Context()
             stack.callback(self._context.destroy)
             self._socket = router = self._context.socket(zmq.ROUTER)
             router.linger = 1000
             router.router_mandatory = True
             router.backlog = 4096
-            router.maxmsgsize = protocol.MAX_MESSAGE_BYTES + 1024  # CURVE wraps each frame
+            # Past this ZeroMQ drops the sender without a word. Below it, the sender is told why.
+            router.maxmsgsize = 2 * protocol.MAX_MESSAGE_BYTES
             router.heartbeat_ivl = protocol.HEARTBEAT_MS
             router.heartbeat_timeout = protocol.HEARTBEAT_TIMEOUT_MS
             self._monitor = router.get_monitor_socket(zmq.EVENT_DISCONNECTED)
@@ -87,11 +91,16 @@ class Hub:
         server_key, self._socket.curve_secretkey = zmq.curve_keypair()
         client_keys = zmq.curve_keypair()
         self._socket.curve_server = True
-        authenticator = ThreadAuthenticator(self._context)
+        silent = logging.Logger("authenticator", logging.WARNING)  # below that it logs keys
+        authenticator = ThreadAuthenticator(self._context, log=silent)
         authenticator.start()
         stack.callback(authenticator.stop)
         authenticator.configure_curve_callback("*", _OneKey(client_keys[0]))
         host, _, port = listen.partition(":")
+        if port and not (port.isdecimal() and int(port) < 1 << 16):
+            raise Error(
+                f"cannot listen on {listen}: give HOST or HOST:PORT, with a port below 65536"
+            )
         try:
             self._socket.bind(f"tcp://{socket.gethostbyname(host)}:{port or '*'}")
         except (OSError, zmq.ZMQError) as error:
@@ -127,17 +136,29 @@ class Hub:
             events.append(Event(peer, self._read(peer)))
         return events
 
-    def _read(self, peer: bytes) -> protocol.Message | protocol.MalformedError:
+    def _read(self, peer: bytes) -> protocol.Message | protocol.MalformedError | None:
         frame = self._socket.recv(copy=False)
-        if peer not in self._descriptors:
-            self._descriptors[peer] = int(frame.get(zmq.SRCFD))
-        if frame.more:
+        more = frame.more
+        if more:
             self._socket.recv_multipart(copy=False)
+        if peer not in self._descriptors and not self._admit(peer, int(frame.get(zmq.SRCFD))):
+            return None
+        if more:
             return protocol.MalformedError("a message must be one frame")
         try:
             return protocol.decode(frame.buffer)
         except protocol.MalformedError as error:
             return error
+
+    def _admit(self, peer: bytes, descriptor: int) -> bool:
+        """At the open-file limit ZeroMQ aborts or spins, so newcomers are turned away before it."""
+        if descriptor < self._file_limit - _SPARE_FILES:
+            self._descriptors[peer] = descriptor
+            return True
+        reason = f"the server is at its limit of {self._file_limit} open files (ulimit -n)"
+        log.warning("A solver was refused: %s", reason)
+        self.send(peer, {"type": "error", "message": f"refused: {reason}"})
+        return False
 
     def _find_gone(self, now: float) -> None:
         """A disconnection names only a descriptor, which a new peer may have reused by now.
@@ -173,8 +194,22 @@ class Hub:
         self._cleanup.close()
 
 
-def _raise_file_limit() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 1 << 16 if hard == resource.RLIM_INFINITY else min(hard, 1 << 16)
-    with contextlib.suppress(OSError, ValueError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+def _raise_file_limit(solvers: int) -> int:
+    """Each solver takes one file, and for a moment two when it is replaced. Returns the limit."""
+    soft, hard = (
+        sys.maxsize if limit == resource.RLIM_INFINITY else limit
+        for limit in resource.getrlimit(resource.RLIMIT_NOFILE)
+    )
+    needed = solvers + solvers // 8 + _OWN_FILES
+    for wanted in (max(needed, min(hard, 1 << 16)), needed):
+        if wanted > soft:
+            with contextlib.suppress(OSError, ValueError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, max(wanted, hard)))
+                soft = wanted
+    if soft < needed:
+        raise Error(
+            f"{solvers} solvers need {needed} open files, and the limit of {soft} is fixed. "
+            f"Have `nofile` set to {needed} or more in /etc/security/limits.conf, or LimitNOFILE "
+            "for the service that starts the server, and check it with `ulimit -Hn`."
+        )
+    return soft

@@ -1,70 +1,207 @@
-"""Starts and stops solver processes on this machine, one for each slot."""
+"""Starts and stops a solver instance for each slot, without ever holding up the server's loop."""
 
 from __future__ import annotations
 
+import contextlib
+import json
+import logging
 import os
 import secrets
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 from drlcouple.address import INSTANCE_VARIABLE, SERVER_VARIABLE
+from drlcouple.cache import cached
 from drlcouple.case import Case
-from drlcouple.commands import Child, end_children, log_tail, wait_for
+from drlcouple.cluster import node
+from drlcouple.cluster.engines import choose_engine
+from drlcouple.cluster.hosts import Part, find_hosts, place
+from drlcouple.commands import Child, end_children, log_tail, scratch_folder, wait_for
 from drlcouple.folders import fresh_copy
 from drlcouple.preparation import Recipe, prepare
 
 _LOG_BYTES = 64 << 20
+_AT_ONCE = 32
+_SWEEP_SECONDS = 10
+_NODE = [sys.executable, "-I", "-S", node.__file__]
+
+log = logging.getLogger(__name__)
 
 
 def make_launcher(
     case: Case, count: int, folders: Path, logs: Path, name: str = "solver"
 ) -> Launcher:
     """Prepare the case, for `count` instances that run in `folders` and write to `logs`."""
-    return Launcher(prepare(case, count, logs), folders, logs, name)
+    return Launcher(case, prepare(case, count, logs), count, folders, logs, name)
+
+
+@dataclass
+class _Instance:
+    failure: Path  # where the first rank to fail leaves its status
+    child: Child | None = None
+    status: int | None = None
 
 
 class Launcher:
-    def __init__(self, recipe: Recipe, folders: Path, logs: Path, name: str = "solver") -> None:
-        self._recipe, self._folders, self._logs, self._name = recipe, folders, logs, name
-        self._children: dict[int, Child] = {}
+    """Copying a folder and waiting for an end take time, so threads do a slot's jobs in turn."""
+
+    def __init__(
+        self, case: Case, recipe: Recipe, count: int, folders: Path, logs: Path, name: str
+    ) -> None:
+        self._settings = solver = case.solver
+        self._recipe, self._logs, self._name = recipe, logs, name
+        hosts = find_hosts(case)
+        self._engine = choose_engine(case, hosts, recipe.env)
+        self._places = place(hosts, count, solver.processes, whole=solver.ranks == 1)
+        self._stage = solver.stage
+        if solver.stage and not solver.stage.startswith("$"):
+            self._stage = str(case.path(solver.stage))
+        self._cleanup = contextlib.ExitStack()
+        self._folders = folders.absolute()
+        if self._engine.remote:
+            if self._folders.is_relative_to(tempfile.gettempdir()):  # which no other host sees
+                shared = cached("instances", [], lambda folder: None)
+                self._folders = self._cleanup.enter_context(scratch_folder(shared))
+            used = {part.host for parts in self._places for part in parts}
+            log.info("The solvers run on %d of %d hosts.", len(used), len(hosts))
+        self._folders.mkdir(parents=True, exist_ok=True)
+        self._instances: dict[int, _Instance] = {}
+        self._jobs: dict[int, Future[None]] = {}
+        self._turns: dict[str, float] = {}
+        self._closing = threading.Event()
+        self._pool = ThreadPoolExecutor(_AT_ONCE, "launcher")
+
+    @property
+    def connection_file(self) -> Path | None:
+        """Where solvers on other hosts can read it. None if all run on this one."""
+        return self._folders / "connection" if self._engine.remote else None
 
     def start(self, slot: int, server: Path) -> str:
         """Start an instance in a fresh folder. Returns the token by which it will greet."""
         self.stop(slot)
-        folder, token = self._folders / str(slot), secrets.token_hex(8)
-        fresh_copy(self._recipe.template, folder)
-        env = self._recipe.env | {SERVER_VARIABLE: str(server), INSTANCE_VARIABLE: token}
-        self._children[slot] = Child(
-            "the solver", self._recipe.command, folder, env, self._log(slot)
-        )
+        token, host = secrets.token_hex(8), self._places[slot][0].host
+        # A new name each time, since a network's file system remembers which ones it did not find.
+        instance = _Instance(self._folders / f"failed-{secrets.token_hex(8)}")
+        turn = max(time.monotonic(), self._turns.get(host, 0.0))
+        self._turns[host] = turn + self._engine.spacing
+        before = self._jobs.get(slot)
+
+        def job() -> None:
+            if before:
+                before.exception()
+            if not self._closing.wait(turn - time.monotonic()):
+                env = {SERVER_VARIABLE: str(server), INSTANCE_VARIABLE: token}
+                instance.child = self._spawn(slot, instance, self._recipe.env | env)
+
+        self._instances[slot] = instance
+        self._jobs[slot] = self._pool.submit(job)
         return token
+
+    def _spawn(self, slot: int, instance: _Instance, env: dict[str, str]) -> Child:
+        recipe, parts, folder = self._recipe, self._places[slot], self._folders / str(slot)
+        if not self._stage:
+            fresh_copy(recipe.template, folder)
+        if not self._stage and not self._engine.rank_variables:
+            env |= node.own_gpus(env, *parts[0][1:])
+            return Child("the solver", recipe.command, folder, env, self._log(slot))
+        # What the server sees of its own host's GPUs says nothing of another's.
+        gpus = {name: env.pop(name) for name in node.GPU_VARIABLES if name in env}
+        everywhere = not gpus.keys().isdisjoint(self._settings.env)
+        orders = node.Orders(
+            command=recipe.command,
+            folder=str(folder),
+            parts=[part[1:] for part in parts],
+            ranks=self._settings.ranks,
+            rank_variables=self._engine.rank_variables,
+            bind=self._settings.bind and bool(self._engine.rank_variables),
+            gpus=gpus if everywhere or not self._engine.tracks else {},
+            gpu_host="" if everywhere else os.uname().nodename,
+            mpi_settings=list(filter(node.MPI_VARIABLES.match, env)),
+            stage=self._stage,
+            template=str(recipe.template) if recipe.template else None,
+            name=secrets.token_hex(8),
+            failure=str(instance.failure),
+            tracked=self._engine.tracks,
+        )
+        env[node.ORDERS_VARIABLE] = json.dumps(orders)
+        if self._settings.ranks == 1:  # a preCICE bridge is one process with its partners' cores
+            parts = [parts[0]._replace(size=1)]
+        words, env = self._engine.launch(parts, env)
+        return Child("the solver", [*words, *_NODE], self._folders, env, self._log(slot))
 
     def _log(self, slot: int) -> Path:
         return self._logs / f"{self._name}-{slot}.log"
 
     def status(self, slot: int) -> int | None:
-        """The exit status, or None while it runs."""
-        return self._children[slot].process.poll()
+        """The exit status, negative for a signal, or None while it runs. Raises if it cannot."""
+        instance, job = self._instances[slot], self._jobs[slot]
+        if not job.done():
+            return None
+        job.result()
+        own = instance.child.process.poll() if instance.child else None
+        if instance.status is None and own is not None:
+            first = int(str(instance.failure.readlink())) if instance.failure.is_symlink() else None
+            instance.status = self._engine.status(own, first, self._settings.ranks)
+        return instance.status
 
     def tail(self, slot: int) -> str:
         return log_tail(self._log(slot))
 
     def trim_logs(self) -> None:
         """A week of a talkative solver would fill the disk, so only the latest output is kept."""
-        for child in self._children.values():
-            if child.log.exists() and child.log.stat().st_size > _LOG_BYTES:
-                with child.log.open("rb") as stream:
-                    stream.seek(-_LOG_BYTES // 8, os.SEEK_END)
-                    child.log.with_suffix(".log.1").write_bytes(stream.read())
-                os.truncate(child.log, 0)
+        for file in map(self._log, self._instances):
+            with contextlib.suppress(OSError):  # such as a full disk, which truncating will ease
+                if file.stat().st_size > _LOG_BYTES:
+                    with file.open("rb") as stream:
+                        stream.seek(-_LOG_BYTES // 8, os.SEEK_END)
+                        latest = stream.read()
+                    os.truncate(file, 0)
+                    file.with_suffix(".log.1").write_bytes(latest)
 
     def stop(self, slot: int) -> None:
-        if slot in self._children:
-            end_children([self._children.pop(slot)])
+        """Returns at once. The slot's next instance starts when this one is gone."""
+        if instance := self._instances.get(slot):
+            before = self._jobs[slot]
+
+            def job() -> None:
+                before.exception()
+                self._end([instance])
+
+            self._jobs[slot] = self._pool.submit(job)
+
+    @staticmethod
+    def _end(instances: list[_Instance]) -> None:
+        end_children(instance.child for instance in instances if instance.child)
+        for instance in instances:
+            instance.failure.unlink(missing_ok=True)
 
     def close(self, leaving: list[int], seconds: float) -> None:
         """End everything. The slots in `leaving` have been told to go, and get time to do so."""
+        self._closing.set()
+        with self._cleanup:
+            try:
+                self._pool.shutdown()
+                going = [self._instances[s].child for s in leaving if s in self._instances]
+                wait_for(filter(None, going), seconds)
+            finally:
+                self._end(list(self._instances.values()))
+            if self._stage and self._instances:
+                self._sweep()
+            self._instances.clear()
+
+    def _sweep(self) -> None:
+        """Ranks that were killed could not remove their staged folders."""
+        sweepers, file = [], self._logs / f"{self._name}-sweep.log"
         try:
-            wait_for([self._children[s] for s in leaving if s in self._children], seconds)
+            for host in {part.host for parts in self._places for part in parts}:
+                words, env = self._engine.launch([Part(host, 0, 1, 1)], self._recipe.env)
+                command = [*words, *_NODE, self._stage]
+                sweepers.append(Child("the clean-up", command, self._folders, env, file))
+            wait_for(sweepers, _SWEEP_SECONDS)
         finally:
-            end_children(self._children.values())
-            self._children.clear()
+            end_children(sweepers)

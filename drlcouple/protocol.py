@@ -17,6 +17,9 @@ MAX_MESSAGE_BYTES = 1 << 30
 MAX_HEADER_BYTES = 1 << 24
 MAX_ARRAYS = 4096
 MAX_RANK = 15
+MAX_NAME = 1024
+MAX_NESTING = 16
+MAX_CONTAINERS = 1 << 16
 HEARTBEAT_MS = 5_000
 HEARTBEAT_TIMEOUT_MS = 60_000
 
@@ -25,6 +28,7 @@ _PREFIX = struct.Struct("<3sBI")
 _DTYPES = {code: np.dtype("<" + code) for code in ("f8", "f4", "i8", "i4", "u1")}
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 _CACHED_HEADER_BYTES = 4096
+_SHORT_HEADER_BYTES = 256
 
 Array = NDArray[Any]
 Arrays = dict[str, Array]
@@ -76,7 +80,7 @@ def decode(frame: bytes | memoryview) -> Message:
     if version != VERSION:
         raise MalformedError(f"protocol version {version}, where {VERSION} is spoken")
     if length > min(MAX_HEADER_BYTES, len(frame) - _PREFIX.size):
-        raise MalformedError(f"a header of {length} bytes is cut short or over the limit")
+        raise MalformedError(f"a header of {length} bytes is cut short or over the limit of 16 MiB")
     packed = bytes(frame[_PREFIX.size : _PREFIX.size + length])
     parse = _parse_cached if length <= _CACHED_HEADER_BYTES else _parse
     header, placements, size = parse(packed)
@@ -98,11 +102,46 @@ def checked_shape(shape: Any) -> tuple[int, ...]:
     return tuple(shape)
 
 
-def _parse(packed: bytes) -> tuple[dict[str, Any], list[_Placement], int]:
+def _unpack(packed: bytes) -> Any:
+    """Unpack with memory in proportion to the bytes, into values that are safe to print."""
+    containers = 0
+
+    def counted(container: Any) -> Any:
+        nonlocal containers
+        containers += 1
+        if containers > MAX_CONTAINERS:
+            raise MalformedError(f"a header holds at most {MAX_CONTAINERS} lists and maps")
+        return container
+
     try:
-        header = msgpack.unpackb(packed)
+        if len(packed) > _SHORT_HEADER_BYTES:
+            # Room for a list is made as soon as its length is read. Skipping makes none, and
+            # fails unless the items are really there.
+            reader = msgpack.Unpacker(max_buffer_size=len(packed))
+            reader.feed(packed)
+            reader.skip()
+        value = msgpack.unpackb(packed, list_hook=counted, object_hook=counted, ext_hook=_no_ext)
+    except MalformedError:
+        raise
     except (ValueError, msgpack.UnpackException) as error:
-        raise MalformedError(f"the header is not msgpack: {error!r:.80}") from None
+        raise MalformedError(f"the header is not msgpack: {type(error).__name__}") from None
+    level = [[value]] if containers > MAX_NESTING else []
+    for _ in range(MAX_NESTING + 1):
+        if not level:
+            return value
+        items = (item for c in level for item in (c.values() if isinstance(c, dict) else c))
+        level = [item for item in items if type(item) in (list, dict)]
+    if level:
+        raise MalformedError(f"a header's lists and maps nest at most {MAX_NESTING} deep")
+    return value
+
+
+def _no_ext(code: int, data: bytes) -> None:
+    """No key takes an extension type, and an unknown key is ignored."""
+
+
+def _parse(packed: bytes) -> tuple[dict[str, Any], list[_Placement], int]:
+    header = _unpack(packed)
     if not isinstance(header, dict) or not isinstance(header.get("type"), str):
         raise MalformedError("the header is not a map with a type")
     listed = header.pop("arrays", [])
@@ -116,9 +155,13 @@ def _parse(packed: bytes) -> tuple[dict[str, Any], list[_Placement], int]:
                 shape = checked_shape(sizes)
             case _:
                 raise MalformedError(f"not a new [name, dtype, shape]: {entry!r:.80}")
+        if len(name) > MAX_NAME:
+            raise MalformedError(f"a name has {len(name)} characters; the limit is {MAX_NAME}")
         placements[name] = (name, _DTYPES[code], shape, offset)
         size = math.prod(shape) * _DTYPES[code].itemsize
         offset += size + -size % 8
+    if offset > MAX_MESSAGE_BYTES:
+        raise MalformedError(f"a message of {offset} bytes is over the limit of 1 GiB")
     return header, list(placements.values()), offset
 
 

@@ -36,7 +36,15 @@ def collecting(
 
     If it ends well, they have `seconds_to_exit` to finish what they are writing.
     """
-    hub = Hub(case.solver.listen, file)
+    listen = case.solver.listen
+    if launcher and launcher.connection_file:
+        listen, file = listen or "0.0.0.0", launcher.connection_file
+    try:
+        hub = Hub(listen, file, count)
+    except BaseException:
+        if launcher:
+            launcher.close([], 0)
+        raise
     roster = Roster(hub, launcher, count, case.solver)
     failure, patience = None, _SECONDS_AFTER_FAILURE
     try:

@@ -1,0 +1,1 @@
+"""Where solvers run, and the programs that start them there."""
