@@ -19,6 +19,12 @@ def examples() -> list[str]:
     return sorted(case.parent.name for case in shipped("examples").glob("*/case.toml"))
 
 
+def title(name: str) -> str:
+    """The heading of an example's README."""
+    readme = shipped("examples") / name / "README.md"
+    return readme.read_text("utf-8").partition("\n")[0].lstrip("# ") if readme.exists() else ""
+
+
 def copy_example(name: str, target: Path) -> None:
     if name not in examples():
         raise Error(f"there is no example {name!r}; there are: {', '.join(examples())}")

@@ -47,3 +47,12 @@ if(NOT EXISTS "${foam_mpi}" AND EXISTS "${foam_lib}/mpich-3.3/libPstream.so")
     message(WARNING "-parallel needs a link from ${foam_mpi} to mpich-3.3: ${foam_linked}")
   endif()
 endif()
+
+# wmake, which compiles a case's coded conditions, looks for the headers in src.
+if(NOT EXISTS "${foam_dir}/src")
+  file(RELATIVE_PATH foam_headers "${foam_dir}" "${foam_src}")
+  file(CREATE_LINK "${foam_headers}" "${foam_dir}/src" RESULT foam_linked SYMBOLIC)
+  if(NOT foam_linked EQUAL 0)
+    message(WARNING "Coded entries need a link from ${foam_dir}/src to ${foam_src}: ${foam_linked}")
+  endif()
+endif()

@@ -16,6 +16,7 @@ from drlcouple.check.findings import Finding, diagnose
 from drlcouple.check.player import Player, WatchedTask
 from drlcouple.check.summary import measurements, verdict
 from drlcouple.check.timing import Timing, restarts
+from drlcouple.commands import scratch_folder
 from drlcouple.launcher import make_launcher
 from drlcouple.preparation import solver_count
 from drlcouple.serving import collecting
@@ -41,7 +42,7 @@ def check_case(case: Case, seconds: float = 60.0) -> Result:
     finally:
         with contextlib.suppress(OSError):
             logs.rmdir()  # if nothing was started
-    findings, timing, paragraphs = diagnose(experiment), None, []
+    findings, timing, paragraphs = diagnose(experiment), None, list[str]()
     if experiment.traces[0].steps:
         timing = Timing.of(experiment)
         findings += restarts(experiment, timing, logs / "check-0.log")
@@ -54,11 +55,11 @@ def check_case(case: Case, seconds: float = 60.0) -> Result:
 
 
 def _run(case: Case, task: WatchedTask, seconds: float, logs: Path) -> Experiment:
-    with tempfile.TemporaryDirectory(prefix="drlcouple-") as folder, _without_warnings():
+    with scratch_folder() as folder, _without_warnings():
         launcher = None
         if case.solver.command:
             # The one solver gets the threads that it would have in training, to be timed fairly.
-            launcher = make_launcher(case, solver_count(case), Path(folder), logs, "check")
+            launcher = make_launcher(case, solver_count(case), folder, logs, "check")
         with collecting(case, task, 1, launcher) as collector:
             horizon = trial_horizon(case.task.episode_steps, 0)
             experiment = Experiment(Player(collector, task, case.agent.seed, horizon), seconds)

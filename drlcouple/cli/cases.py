@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 import shlex
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -16,15 +18,42 @@ from drlcouple.stopping import die_on_signals
 
 
 @click.command()
-@click.option("--example", required=True, help="The example to copy, such as cylinder.")
 @click.argument("folder", type=PATH, required=False)
-def init(example: str, folder: Path | None) -> None:
-    """Copy an example into FOLDER, by default a folder of the example's name."""
-    from drlcouple.shipped import copy_example
+@click.option(
+    "--example",
+    is_flag=False,
+    flag_value="",
+    metavar="[NAME]",
+    help="Copy this example into FOLDER instead. Without a name, list the examples.",
+)
+@click.option("--tutorial", metavar="NAME", help="First copy this OpenFOAM tutorial into FOLDER.")
+@click.option("--patch", help="The patch to control.  [default: a body, or what drives the flow]")
+@click.option("--field", help="The field to control.  [default: U, T or p]")
+@click.option("--spin-up", is_flag=True, help="Start episodes where the case's own run ends.")
+def init(folder: Path | None, example: str | None, tutorial: str | None, **choices: Any) -> None:
+    """Write a case file, a task and a coupling for the OpenFOAM case in FOLDER, by default here.
 
-    folder = folder or Path(example)
-    copy_example(example, folder)
-    click.echo(f"Train it with: drlcouple train {shlex.quote(str(folder / 'case.toml'))}")
+    No file is overwritten or changed.
+    """
+    from drlcouple import shipped
+
+    if example is not None and (tutorial or any(choices.values())):
+        raise click.UsageError("--example goes with no other option")
+    if example == "":
+        for name in shipped.examples():
+            click.echo(f"{name:<28} {shipped.title(name)}")
+        click.echo("\nCopy one with: drlcouple init --example NAME [FOLDER]")
+        return
+    if example:
+        shipped.copy_example(example, folder := folder or Path(example))
+    else:
+        from drlcouple.foam.starting import init_case, init_tutorial
+
+        folder = folder or Path(Path(tutorial or "").name)
+        start = functools.partial(init_tutorial, tutorial) if tutorial else init_case
+        click.echo(f"{start(folder, **choices)}\n")
+    case = shlex.quote(str(folder / "case.toml"))
+    click.echo(f"Try it with:   drlcouple check {case}\nTrain it with: drlcouple train {case}")
 
 
 @click.command()
@@ -46,7 +75,7 @@ def check(case: Path, seconds: float, whole: bool, assignments: tuple[str, ...])
     from drlcouple.case import load_case
     from drlcouple.check import check_case
 
-    loaded = load_case(case, overrides(assignments, {}))
+    loaded = load_case(case, overrides(assignments, {}), learning=False)
     result = check_case(loaded, math.inf if whole else seconds)
     click.echo(f"\n{result.text}")
     levels = {finding.level for finding in result.findings}

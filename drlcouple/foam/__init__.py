@@ -1,0 +1,1 @@
+"""Coupling a user's OpenFOAM case without changing any of its files."""
