@@ -37,6 +37,9 @@ def conda_tool() -> str | None:
 
 def conda_environment(file: Path, base: Mapping[str, str]) -> dict[str, str]:
     """`base` with the environment active, and this installation's client on PYTHONPATH."""
+    # While it installs, pip would otherwise count packages from these places as present.
+    hidden = ("PYTHONHOME", "PYTHONPATH")
+    base = {name: base[name] for name in base if name not in hidden} | {"PYTHONNOUSERSITE": "1"}
 
     def create(folder: Path) -> None:
         tool = conda_tool()
@@ -55,8 +58,7 @@ def conda_environment(file: Path, base: Mapping[str, str]) -> dict[str, str]:
         ["bash", "-c", _ACTIVATE, "bash", prefix], env=base, capture_output=True, check=True
     )
     env = dict(os.fsdecode(entry).split("=", 1) for entry in shell.stdout.split(b"\0") if entry)
-    env.pop("PYTHONHOME", None)
-    return env | {"PYTHONPATH": str(_client_folder()), "PYTHONNOUSERSITE": "1"}
+    return env | {"PYTHONPATH": str(_client_folder())}
 
 
 def _client_folder() -> Path:

@@ -61,6 +61,7 @@ class PreciceSettings(Struct, frozen=True):
     interval: Positive | None = None
     network: str = ""
     ahead: Annotated[int, Meta(ge=0, le=16)] = 1
+    start_timeout: Positive = 600.0
 
 
 class Launch(Struct, frozen=True):
@@ -78,6 +79,7 @@ class Orders(Struct, frozen=True):
     template: str  # the folder of which each episode gets a copy
     case_folder: str
     params: dict[str, Any]  # for a coupling that is started only to learn the partners' meshes
+    neutral: dict[str, Any] = {}  # the task's, from which an episode's first ramp starts
 
 
 _WHERE = "solver.precice"

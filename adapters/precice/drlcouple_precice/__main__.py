@@ -33,7 +33,7 @@ def play(episode: drlcouple.Episode, coupling: Coupling, translation: Translatio
 
 def serve(orders: Orders) -> None:
     config = Configuration(Path(orders.template), orders.settings)
-    translation = Translation(orders.settings, config, Path(orders.case_folder))
+    translation = Translation(orders.settings, config, Path(orders.case_folder), orders.neutral)
     if not importlib.util.find_spec("precice"):
         raise Error(f"the bridge needs pyprecice, and {sys.executable} does not have it")
     start = functools.partial(Coupling, orders, config, translation.setup())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -66,6 +66,7 @@ class Configuration:
                     'must be defined, and be provided by it or received with api-access="true"'
                 )
         self.interval = self._interval(settings.interval)
+        self.closing_time = self._closing_time(len(settings.partners))
 
     def _tags(self, prefix: str) -> Iterator[Element]:
         return (element for element in self._root if element.tag.startswith(prefix))
@@ -91,8 +92,7 @@ class Configuration:
         for scheme in self._tags("coupling-scheme:"):
             members = [m for m in scheme if m.tag in ("participants", "participant")]
             if any(m.get(key) == self.name for m in members for key in ("first", "second", "name")):
-                size = scheme.find("time-window-size")
-                windows.append(_fixed_size(size))
+                windows.append(_window(scheme))
         if not windows or not all(window > 0 for window in windows):
             raise Error(
                 f"{self.file}: {self.name} needs a coupling scheme, and each of its schemes a "
@@ -107,8 +107,20 @@ class Configuration:
                 )
         return interval
 
-    def write(self, folder: Path, exchange: Path) -> None:
-        """Replace the file in an episode's folder by one whose connections are its own."""
+    def _closing_time(self, partners: int) -> float:
+        """From when a partner may have reached preCICE's end. Each can run a window ahead."""
+        schemes = list(self._tags("coupling-scheme:"))
+        ends = [_value(scheme.find("max-time")) or math.inf for scheme in schemes]
+        for scheme in schemes:
+            if count := _value(scheme.find("max-time-windows")):
+                ends.append(count * _window(scheme))
+        return min(ends) - partners * max(map(_window, schemes))
+
+    def write(self, folder: Path, exchange: Path, waiting: Collection[str] = ()) -> None:
+        """Replace the file in an episode's folder by one whose connections are its own.
+
+        `waiting` names the partners that will be ready long before the bridge is.
+        """
         root = copy.deepcopy(self._root)
         for link in root.iter():
             kind, _, means = link.tag.partition(":")
@@ -119,21 +131,31 @@ class Configuration:
                 link.attrib.pop("port", None)
                 link.attrib.pop("network", None)  # preCICE's default is the loopback interface
                 link.attrib.update({"network": self._network} if self._network else {})
-            # An acceptor keeps a port open while it waits, and the bridge is the last to come.
-            if link.get("connector") == self.name:
-                link.attrib.update(connector=link.get("acceptor", ""), acceptor=self.name)
+            # Despite its name, the connector listens, and on every interface, until the other
+            # end comes. So that role goes to whichever comes last.
+            ends = {link.get("acceptor", ""), link.get("connector", "")}
+            if self.name in ends and len(ends) == 2:
+                (other,) = ends - {self.name}
+                first, last = (other, self.name) if other in waiting else (self.name, other)
+                link.attrib.update(acceptor=first, connector=last)
         text = ElementTree.tostring(root, encoding="UTF-8", xml_declaration=True)
         for place in self._places:
             (folder / place).write_bytes(text)
 
 
-def _fixed_size(window: Element | None) -> float:
-    if window is None or window.get("method", "fixed") != "fixed":
-        return 0.0
+def _window(scheme: Element) -> float:
+    """Zero unless the size is fixed."""
+    size = scheme.find("time-window-size")
+    return _value(size) if size is not None and size.get("method", "fixed") == "fixed" else 0.0
+
+
+def _value(element: Element | None) -> float:
+    """Zero unless it is a positive number. preCICE itself says what is wrong with a bad one."""
     try:
-        return float(window.get("value", 0))
+        value = 0.0 if element is None else float(element.get("value", 0))
     except ValueError:
         return 0.0
+    return value if 0 < value < math.inf else 0.0
 
 
 def _parse(file: Path) -> Element:

@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Mapping
 from multiprocessing import Pipe
 from pathlib import Path
@@ -23,11 +24,13 @@ from drlcouple.folders import fresh_copy
 from drlcouple.precice import BRIDGE_VARIABLE, Launch, Orders
 from drlcouple.protocol import Arrays
 from drlcouple_precice.configuration import Configuration
-from drlcouple_precice.failures import Member, diagnose
+from drlcouple_precice.failures import Member, diagnose, stalled
 
 _PLACEHOLDER = re.compile(r"\{(episode|seed|purpose|params\.[^{}]+)\}")
 _PRIVATE = (SERVER_VARIABLE, INSTANCE_VARIABLE, BRIDGE_VARIABLE)
 _EXIT_SECONDS = 2
+# MPI libraries open ports of their own, even in a serial participant.
+_MPI_INTERFACES = ("UCX_NET_DEVICES", "FI_TCP_IFACE", "FI_SOCKETS_IFACE")
 
 
 def _placeholders(launch: Launch) -> set[str]:
@@ -46,18 +49,22 @@ class Coupling:
         self._partners: dict[str, Child] = {}
         self._members: dict[str, Member] = {}
         self._coupled = self.over = False
+        self._time = 0.0
+        local = sys.platform == "linux" and not orders.settings.network
+        self._env = dict.fromkeys(_MPI_INTERFACES if local else (), "lo")
+        self._env |= {name: text for name, text in os.environ.items() if name not in _PRIVATE}
         wanted = {name: _placeholders(launch) for name, launch in orders.launches.items()}
         self._needs_episode = any(wanted.values())
+        early = [name for name in wanted if wanted[name] <= {"episode"}]
 
         fresh_copy(Path(orders.template), self._folder)
         # A new name, so that address files that came with the template are never looked at.
         self._own = Path(tempfile.mkdtemp(prefix="precice-", dir=self._folder))
-        config.write(self._folder, self._own)
+        config.write(self._folder, self._own, early if self._needs_episode else ())
         self._start_participant()
         try:
-            for name in wanted:
-                if wanted[name] <= {"episode"}:
-                    self._start_partner(name, {})
+            for name in early:
+                self._start_partner(name, {})
             if not self._needs_episode:
                 self._initialize()
         except BaseException:
@@ -71,7 +78,12 @@ class Coupling:
         command = [sys.executable, "-m", "drlcouple_precice.participant", *map(str, pipes)]
         with orders, answers, log.open("wb") as output:
             process = subprocess.Popen(
-                command, cwd=self._folder, stdout=output, stderr=output, pass_fds=pipes
+                command,
+                cwd=self._folder,
+                env=self._env,
+                stdout=output,
+                stderr=output,
+                pass_fds=pipes,
             )
         self._members[self._config.name] = Member(process, log)
 
@@ -91,13 +103,19 @@ class Coupling:
             value = values[match[1]]
             return value if isinstance(value, str) else json.dumps(value)
 
-        env = {variable: text for variable, text in os.environ.items() if variable not in _PRIVATE}
+        env = dict(self._env)
         for variable, text in launch.env.items():
             if text is None:
                 env.pop(variable, None)
             else:
                 env[variable] = _PLACEHOLDER.sub(replacement, text)
         command = [_PLACEHOLDER.sub(replacement, word) for word in launch.command]
+        for path in (Path(word.rpartition("=")[2]) for word in command):
+            if path.is_absolute() and path.name == Path(self._config.file).name:
+                raise Error(
+                    f"{key}.command names {path}. Give a relative path: the partner runs in a "
+                    "copy of solver.dir, and must read the episode's own configuration there"
+                )
         folder = self._folder / self._orders.settings.partners[name].dir
         self._partners[name] = child = Child(key, command, folder, env, self._log(name))
         self._members[name] = Member(child.process, child.log)
@@ -123,6 +141,7 @@ class Coupling:
         return self._receive()
 
     def advance(self, ramp: Arrays) -> Arrays:
+        self._time += self._config.interval
         self._send({"type": "advance"}, ramp)
         return self._receive()
 
@@ -131,17 +150,29 @@ class Coupling:
             self._to.send_bytes(protocol.encode(header, arrays))
 
     def _receive(self) -> Arrays:
-        """A healthy step may take hours, so only a death ends the wait."""
-        healthy = (None, 0) if self._coupled else (None,)
-        while not self._from.poll(0.05):
-            if any(member.process.poll() not in healthy for member in self._members.values()):
-                break
+        """A healthy step may take hours, so only an exit ends the wait for one."""
+        limit, began = self._orders.settings.start_timeout, time.monotonic()
+        while not self._from.poll(0.05) and not (grace := self._grace()):
+            if not self._coupled and time.monotonic() - began > limit:
+                raise stalled(self._members, limit)
         with contextlib.suppress(EOFError, OSError):
-            if self._from.poll(1):  # the partner may have sent all that was needed before it went
+            if self._from.poll() or self._from.poll(grace):
                 message = protocol.decode(self._from.recv_bytes())
                 self._coupled, self.over = True, message.header["type"] == "over"
                 return message.arrays
         raise diagnose(self._members, self._config.name, self._coupled)
+
+    def _grace(self) -> float:
+        """Zero while all is well, and else how long to wait for what was sent before an exit.
+
+        preCICE does not always notice a closed connection, not even one that was finalized.
+        """
+        statuses = {child.process.poll() for child in self._partners.values()}
+        if statuses == {None}:
+            return 0
+        if self._coupled and self._time >= self._config.closing_time and statuses <= {None, 0}:
+            return 0 if None in statuses else 30
+        return 1
 
     def close(self) -> None:
         if self._keep and self.over:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import signal
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from subprocess import Popen
 from typing import NamedTuple
@@ -55,8 +55,7 @@ def diagnose(members: Mapping[str, Member], own: str, coupled: bool) -> BaseExce
     orderly = all(status == 0 for status in statuses)
     if orderly and coupled:
         return FinishedError()
-    for name in culprits:
-        print(log_tail(members[name].log, max(_LINES // len(culprits) - 1, 3)), flush=True)
+    _show([members[name] for name in culprits])
     cause = "; ".join(
         f"participant {name} {'stopped answering' if status is None else describe_exit(status)}"
         for name, status in zip(culprits, statuses, strict=True)
@@ -64,3 +63,17 @@ def diagnose(members: Mapping[str, Member], own: str, coupled: bool) -> BaseExce
     if orderly:
         cause += " without ever coupling, so its preCICE adapter was not loaded"
     return Killed(cause) if killed else Error(cause)
+
+
+def stalled(members: Mapping[str, Member], seconds: float) -> Error:
+    _show(list(members.values()))
+    return Error(
+        f"the participants have not coupled within solver.precice.start_timeout, {seconds:g} s. "
+        "Raise it if a partner is slow to start. Otherwise see that each partner reads preCICE's "
+        "configuration by a relative path, from the copy of solver.dir in which it runs"
+    )
+
+
+def _show(members: Sequence[Member]) -> None:
+    for member in members:
+        print(log_tail(member.log, max(_LINES // len(members) - 1, 3)), flush=True)

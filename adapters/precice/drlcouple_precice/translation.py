@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from drlcouple.actions import Actions
 from drlcouple.controls import Box
 from drlcouple.errors import Error
 from drlcouple.precice import ControlSettings, MeshData, PreciceSettings, SignalSettings
@@ -94,10 +96,6 @@ class _Control(_Entry):
         except ValueError as error:
             raise Error(f"{self.key}: bad low or high for the shape {shape}: {error}") from None
 
-    def start(self) -> Array:
-        box = self.box()
-        return np.asarray(np.clip(0.0, box.low, box.high))
-
     def data(self, value: Array) -> Array:
         if isinstance(self.settings.profile, list):
             value = np.tensordot(value, self._profiles, 1)
@@ -111,8 +109,14 @@ class _Control(_Entry):
 class Translation:
     """Arrays for the participant are named by their field's place in the configuration."""
 
-    def __init__(self, settings: PreciceSettings, config: Configuration, folder: Path) -> None:
-        self._config = config
+    def __init__(
+        self,
+        settings: PreciceSettings,
+        config: Configuration,
+        folder: Path,
+        neutral: Mapping[str, Any],
+    ) -> None:
+        self._config, self._neutral = config, neutral
         self._signals = {n: _Signal(n, s, config, folder) for n, s in settings.signals.items()}
         self._controls = {n: _Control(n, c, config, folder) for n, c in settings.controls.items()}
         for field in config.writes:
@@ -139,11 +143,16 @@ class Translation:
     def boxes(self) -> dict[str, Box]:
         return {name: control.box() for name, control in self._controls.items()}
 
+    def _at_rest(self, names: Collection[str]) -> Arrays:
+        boxes = {name: self._controls[name].box() for name in names}
+        given = {name: self._neutral[name] for name in names if name in self._neutral}
+        return Actions(boxes, False, None, given).neutral
+
     def setup(self) -> Arrays:
         """The bridge's own meshes, and its initial data on them."""
         arrays = {f"vertices/{name}": mesh.points for name, mesh in self._given.items()}
-        own = {n: c.start() for n, c in self._controls.items() if c.field.mesh in self._given}
-        return arrays | self._data("from", own)
+        own = [name for name, c in self._controls.items() if c.field.mesh in self._given]
+        return arrays | self._data("from", self._at_rest(own))
 
     def begin(self, state: Arrays) -> None:
         """Take the partners' meshes from an episode's first state."""
@@ -151,7 +160,7 @@ class Translation:
             if not len(vertices := state[f"vertices/{name}"]):
                 raise Error(f"the partner's mesh {name} has no vertices")
             self._bind({name: Mesh.sorted(vertices)})
-        self._last = {name: control.start() for name, control in self._controls.items()}
+        self._last = self._at_rest(self._controls)
 
     def signals(self, state: Arrays) -> Arrays:
         return {name: s.value(state, self._config.reads) for name, s in self._signals.items()}
