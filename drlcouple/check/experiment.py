@@ -18,6 +18,7 @@ from drlcouple.protocol import Arrays
 
 _LONG_EPISODES = 5  # neutral, random, the replay and two bounds, which share the time
 _LEAST_STEPS = 3
+_SLOW_SECONDS = 12  # if two steps take this long, they will do
 _KEPT_BYTES = 512 << 20
 _SINGLE_VALUES = 8  # with more values than this, each control is nudged as a whole
 _FURTHER_STARTS = 8
@@ -47,6 +48,7 @@ class Experiment:
         return self.task.coupling.actions
 
     def run(self) -> None:
+        log.info("Playing a few episodes on one solver.")
         try:
             self._play_neutral()
             self._explore(1)
@@ -84,8 +86,9 @@ class Experiment:
 
     def _play_neutral(self) -> None:
         def enough(trace: Trace) -> bool:
-            late = sum(trace.step_seconds) >= self._seconds / _LONG_EPISODES
-            return trace.steps >= _LEAST_STEPS and (late or trace.kept_bytes > _KEPT_BYTES)
+            spent = sum(trace.step_seconds)
+            full = spent >= self._seconds / _LONG_EPISODES or trace.kept_bytes > _KEPT_BYTES
+            return full and trace.steps >= _LEAST_STEPS - (spent > _SLOW_SECONDS)
 
         first = self._play(
             Trace("neutral controls", rows=[]), 0, lambda _: self.actions.neutral, enough

@@ -162,6 +162,6 @@ def _stillness(experiment: Experiment) -> Iterator[Finding]:
             experiment,
             f"{'Dead probes' if len(dead) > 1 else 'A dead probe'}: {listed}{more} never changed, "
             "whatever the controls and the seed.",
-            "Such a probe lies in a solid or on a fixed boundary, or is never updated. Move it, or "
-            "leave it out of task.observe, which takes indices such as p[1:].",
+            "Such a probe lies in a solid, on a fixed boundary or in undisturbed flow, or is never "
+            "updated. Move it, or leave it out of task.observe, which takes indices like p[1:].",
         )

@@ -12,9 +12,10 @@ from scipy.spatial import KDTree
 from drlcouple.foam.survey import Entries, Field, Patch, Settings, Survey
 from drlcouple.protocol import Array
 
-_SHARE = 0.2  # of the flow's speed, or of an inlet's own
+_SHARE = 0.1  # of the flow's speed, or of an inlet's own
 _COURANT = 0.2  # the most that a wall's velocity adds in the cells beside it
 _FLOW_RATES = ("volumetricFlowRate", "massFlowRate")
+_UNIFORM = {"type": "uniformFixedValue"}
 _CLOSED = {"noSlip", "slip", "movingWallVelocity", "rotatingWallVelocity"}
 
 
@@ -27,9 +28,9 @@ class Actuator(NamedTuple):
     meaning: str
     reach: float
     gain: Array | float = 1.0
-    offset: Array | float = 0.0
+    offset: Array | str | None = None
     key: str = "uniformValue"
-    entries: Entries = {"type": "uniformFixedValue"}
+    entries: Entries = _UNIFORM
 
 
 @dataclass(frozen=True)
@@ -56,12 +57,21 @@ def constant(entry: Any) -> Array | None:
     return value if value.shape in ((), (3,)) and np.isfinite(value).all() else None
 
 
-def fixed_value(condition: Entries) -> Array | None:
+def fixed_value(condition: Entries, axes: int = 1) -> Array | None:
+    """The mean over the faces, for a field whose values have that many axes."""
     kind = condition.get("type")
-    keys = {"fixedValue": "value", "uniformFixedValue": "uniformValue"}
     if kind == "noSlip":
         return np.zeros(3)
+    if kind == "fixedValue" and np.ndim(condition.get("value", 0)) > axes:
+        return np.asarray(np.mean(condition["value"], axis=0))
+    keys = {"fixedValue": "value", "uniformFixedValue": "uniformValue"}
     return constant(condition.get(keys[kind])) if kind in keys else None
+
+
+def _offset(patch: str, condition: Entries, mean: Array) -> Array | str:
+    """A profile stays where it is, and a macro refers to it."""
+    profile = condition["type"] == "fixedValue" and np.ndim(condition["value"]) > mean.ndim
+    return f"${{/boundaryField/{patch}/value}}" if profile else mean
 
 
 def find_body(survey: Survey) -> Body | None:
@@ -75,20 +85,29 @@ def find_body(survey: Survey) -> Body | None:
         for value in (fixed_value(entry), constant(entry.get("freestreamValue")))
         if patch.kind == "patch" and value is not None and value.any()
     ]
-    low, high = survey.cells.min(0), survey.cells.max(0)
+    cells = KDTree(survey.cells)
 
-    def inside(centres: Array) -> Array:
-        return np.asarray((centres.min(0) > low) & (centres.max(0) < high) & survey.solved)
+    def surrounded(centres: Array) -> Array:
+        """For each axis, whether there are cells beyond both ends of these faces."""
+        found = []
+        for axis in range(3):
+            ends = centres[[centres[:, axis].argmin(), centres[:, axis].argmax()]]
+            near = survey.cells[cells.query(ends, min(32, len(survey.cells)))[1], axis]
+            found.append(near[0].min() < ends[0, axis] and near[1].max() > ends[1, axis])
+        return np.asarray(found & survey.solved)
 
-    walls = [p for p in survey.patches if p.kind == "wall" and inside(p.centres).sum() > 1]
+    walls = [p for p in survey.patches if p.kind == "wall" and surrounded(p.centres).sum() > 1]
     if not (walls and inflows):
         return None
     centres = np.concatenate([wall.centres for wall in walls])
     along = _unit(inflows[0])
-    axis = np.eye(3)[np.argmin(np.where(inside(centres), np.abs(along), 2))]
+    axis = np.eye(3)[np.argmin(np.where(surrounded(centres), np.abs(along), 2))]
     across = _unit(axis - (axis @ along) * along)
-    third = np.cross(along, across)
-    depth = np.ptp(centres @ third) if survey.solved.all() else survey.size[~survey.solved][0]
+    depth = (
+        np.ptp(centres @ np.cross(along, across))
+        if survey.solved.all()
+        else survey.size[~survey.solved][0]
+    )
     width = np.ptp(centres @ across)
     return Body(walls, inflows[0], across, width, width * depth) if width * depth else None
 
@@ -136,8 +155,11 @@ def _velocities(
             continue
         if value.any():
             reach, meaning = _SHARE * float(np.linalg.norm(value)), "the change in speed"
-            yield 1, Actuator(*where, "speed", meaning, reach, _unit(value), value)
+            offset = _offset(patch.name, condition, value)
+            yield 1, Actuator(*where, "speed", meaning, reach, _unit(value), offset)
             continue
+        if np.any(condition.get("value", 0)) and condition["type"] == "fixedValue":
+            continue  # a profile whose mean is zero has no direction to move in
         height = 2 * float(np.median(cells.query(patch.centres)[0]))
         reach = min(_SHARE * speed or np.inf, _COURANT * height / settings.step)
         if body and patch.name in on_body:
@@ -152,12 +174,12 @@ def _velocities(
 
 
 def _scalars(survey: Survey, scalar: Field) -> Iterator[Actuator]:
-    levels, entries = {}, {}
+    levels, offsets, entries = {}, {}, {}
     for name, condition in scalar.conditions.items():
         total = condition.get("type") == "totalPressure"
-        value = constant(condition.get("p0")) if total else fixed_value(condition)
+        value = constant(condition.get("p0")) if total else fixed_value(condition, 0)
         if value is not None and not value.ndim:
-            levels[name] = float(value)
+            levels[name], offsets[name] = float(value), _offset(name, condition, value)
             if total:
                 rest = {
                     key: entry for key, entry in condition.items() if key not in ("p0", "value")
@@ -172,7 +194,7 @@ def _scalars(survey: Survey, scalar: Field) -> Iterator[Actuator]:
         reach = (_SHARE if pressure else 0.5) * spread or 0.01 * abs(levels[name]) or 1.0
         control = "pressure" if pressure else "heat" if scalar.name[0] == "T" else "change"
         meaning = f"the change in {scalar.name}"
-        actuator = Actuator(name, scalar.name, control, meaning, reach, 1.0, levels[name])
+        actuator = Actuator(name, scalar.name, control, meaning, reach, 1.0, offsets[name])
         yield actuator._replace(key="p0", entries=entries[name]) if name in entries else actuator
 
 

@@ -16,7 +16,7 @@ from drlcouple.foam.staging import COUPLING
 from drlcouple.foam.survey import Entries, Settings, Survey, words
 
 _EPISODE_STEPS = 100
-_MOST_TIME_STEPS = 50  # in one control step
+_MOST_TIME_STEPS = 20  # in one control step
 _WATCHING = {"sampling", "forces", "fieldFunctionObjects", "utilityFunctionObjects"}
 _ACTING = {"coded", "externalCoupled", "limitFields", "setFlow", "setTimeStep", "exprField"}
 _ACTING |= {"timeActivatedFileUpdate"}
@@ -120,6 +120,8 @@ def reward(signals, controls):
 
     def _condition(self) -> str:
         actuator = self.actuator
+        offset = 0 * np.asarray(actuator.gain) if actuator.offset is None else actuator.offset
+        profile = f"profile {offset};\n\n" if isinstance(offset, str) else ""
         table: Any = actuator.entries
         text = FoamFile.dumps(table, ensure_header=False).decode()
         entries = "".join(f"    {entry.strip()};\n" for entry in text.split(";") if entry.strip())
@@ -128,7 +130,7 @@ def reward(signals, controls):
         return f"""\
 // Added to the end of {actuator.field}, at the time that episodes start from. Its patches:
 {patches}
-#overwrite "/boundaryField/{actuator.patch}"
+{profile}#overwrite "/boundaryField/{actuator.patch}"
 {{
 {entries}
     // offset + gain*control
@@ -137,7 +139,7 @@ def reward(signals, controls):
         type    drlcouple;
         control {actuator.name};
         gain    {_foam(actuator.gain)};
-        offset  {_foam(actuator.offset + 0 * np.asarray(actuator.gain))};
+        offset  {"$profile" if profile else _foam(offset)};
     }}
 }}
 """

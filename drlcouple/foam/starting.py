@@ -98,7 +98,7 @@ def _choose(actuators: list[Actuator], patch: str | None, field: str | None) -> 
     asked = " ".join(filter(None, [field and f"of {field}", patch and f"on the patch {patch!r}"]))
     raise Error(
         f"init can drive no condition {asked or 'of U, T or p in this case'}. It takes over a "
-        "uniform fixed value, noSlip, a constant flow rate or a total pressure.\n"
+        "fixed value, noSlip, a constant flow rate or a total pressure.\n"
         + (
             "\n".join(["It can drive:", *_options(actuators)])
             if actuators

@@ -32,8 +32,10 @@ def expanded(case: Path, file: str, env: Mapping[str, str]) -> Entries:
     text = done.stdout.decode(errors="replace")
     # What comes before the header is a compiler's chatter, and foamlib does not read C++.
     text = re.sub(r"#\{.*?#\}", "code", text[max(text.find("FoamFile\n"), 0) :], flags=re.DOTALL)
+    if file == "system/controlDict":  # nor all that function objects take, such as formulas
+        text = re.sub(r"(?m)^ {8}(?!(type|libs|functionObjectLibs) ).*\n", "", text)
     try:
-        return FoamFile.loads(re.sub(r"format\s+binary;", "format ascii;", text, count=1))  # type: ignore[return-value]
+        return FoamFile.loads(text)  # type: ignore[return-value]
     except ValueError as error:
         raise Error(f"foamlib cannot read {file}: {error}\n{_BY_HAND}") from None
 
@@ -128,7 +130,10 @@ def survey(case: Path, env: Mapping[str, str], also: str | None) -> Survey:
     ]
     if not meshes:
         raise Error("the case's script made no mesh. Make the mesh, then run init again.")
-    append(case / "system/controlDict", "#remove functions\nwriteFormat binary;")
+    append(case / "system/controlDict", "#remove functions\nwriteFormat ascii; writePrecision 15;")
+    # foamDictionary cannot read binary fields.
+    run_tool(["foamFormatConvert", "-noConstant", "-time", start.name], case, env)
+    append(case / "system/controlDict", "writeFormat binary;")
     run_tool(["postProcess", "-func", "writeCellCentres", "-time", start.name], case, env)
     centres, points = _load(start / "C"), _load(meshes[-1] / "polyMesh/points")[None]
     patches = []
