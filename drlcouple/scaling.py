@@ -8,6 +8,7 @@ from dataclasses import astuple, replace
 
 import numpy as np
 
+from drlcouple.errors import Error
 from drlcouple.experience import Segment
 from drlcouple.health import RewardRange
 from drlcouple.protocol import Array, Arrays
@@ -55,6 +56,9 @@ class Scaling:
             start += part.channels
         self._channel = np.concatenate(channels)
         self._history = spec.history
+        self._images = [symmetry.frame for symmetry in spec.symmetries[1:]]
+        if not enabled and any(any(image.offset) for image in self._images):
+            raise Error("task.symmetries shifts an observed value, and that needs agent.scaling")
         self._observed = Moments(start)
         self._going, self._ending = Moments(1), Moments(1)  # rewards, by whether they terminate
         self.range = RewardRange()
@@ -66,7 +70,9 @@ class Scaling:
             return
         frame, single = len(self._channel), np.zeros(1, int)
         newest = [s.healthy_observations[..., -frame:].reshape(-1, frame) for s in healthy]
-        self._observed.update(np.concatenate(newest), self._channel)
+        self._observed.update(frames := np.concatenate(newest), self._channel)
+        for image in self._images:  # so that the scaled observations have the same symmetry
+            self._observed.update(image.apply(frames), self._channel)
         ended = [s.end == "terminated" for s in healthy]
         parts = [
             np.split(s.healthy_rewards, [len(s.healthy_rewards) - e])

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
 from msgspec import Struct
+
+from drlcouple.protocol import Array
 
 
 class Part(Struct, frozen=True):
@@ -26,6 +29,28 @@ class Part(Struct, frozen=True):
         return self.shape[-1] if len(self.shape) > 1 else 1
 
 
+class Shuffle(Struct, frozen=True):
+    """Value i of a vector's image is `sign[i] * vector[index[i]] + offset[i]`."""
+
+    index: tuple[int, ...]
+    sign: tuple[int, ...]
+    offset: tuple[float, ...]
+
+    @classmethod
+    def identity(cls, size: int) -> Shuffle:
+        return cls(tuple(range(size)), (1,) * size, (0.0,) * size)
+
+    def apply(self, rows: Array) -> Array:
+        return np.asarray(rows[..., self.index] * np.array(self.sign) + np.array(self.offset))
+
+
+class Symmetry(Struct, frozen=True):
+    """A sign of −1 on a choice reverses the order of its values."""
+
+    frame: Shuffle
+    action: Shuffle
+
+
 class Spec(Struct, frozen=True):
     """One agent's observation and action, both flat vectors.
 
@@ -37,6 +62,7 @@ class Spec(Struct, frozen=True):
     history: int
     neutral: tuple[float, ...]
     choices: tuple[int, ...]
+    symmetries: tuple[Symmetry, ...] = ()  # a whole group, or none
 
     @property
     def continuous(self) -> int:

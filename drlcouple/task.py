@@ -19,6 +19,7 @@ from drlcouple.observations import Observer
 from drlcouple.protocol import MAX_ARRAYS, Array, Arrays
 from drlcouple.schema import suggest
 from drlcouple.spec import Spec
+from drlcouple.symmetries import find_symmetries
 from drlcouple.usercode import UserCode, is_reference
 
 
@@ -46,6 +47,7 @@ class Task:
             raise Error(f"task.reward = {settings.reward!r} must be like 'task.py:reward'")
         self._reward = code.function(settings.reward) if is_reference(settings.reward) else None
         self._terminate = code.function(settings.terminate) if settings.terminate else None
+        self._images = code.function(settings.symmetries) if settings.symmetries else None
         params = settings.params
         self._params: Callable[..., Any] = (
             code.function(params) if isinstance(params, str) else lambda seed, purpose: params
@@ -107,6 +109,11 @@ class Task:
         spec = Spec(
             parts, self.settings.history, tuple(actions.neutral_action), tuple(actions.choices)
         )
+        if self._images and not self.interface:
+            group = find_symmetries(
+                self.settings.symmetries, self._images, observer, actions, signals
+            )
+            spec = msgspec.structs.replace(spec, symmetries=group)
         interface = Interface.of(
             actions.declared, coupling.interval, observe, spec, observer.sources(signals)
         )

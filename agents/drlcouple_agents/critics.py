@@ -12,6 +12,7 @@ from drlcouple.agent import Problem
 from drlcouple.errors import Error
 from drlcouple_agents.networks import Network
 from drlcouple_agents.offpolicy import Batch
+from drlcouple_agents.turning import Images, like_action, like_value
 
 
 class Critics(nn.Module):
@@ -27,13 +28,16 @@ class Critics(nn.Module):
         # Without a hidden layer, Q would be linear in the action.
         settings = replace(settings, hidden=settings.hidden or (64,))
         options: dict[str, Any] = {"extra": problem.spec.continuous, "norm": settings.layer_norm}
+        self.images = Images.by(like_action, problem.spec)
         self.networks = nn.ModuleList(
-            Network(problem, settings, 1, start=[0.0], **options) for _ in range(count)
+            Network(problem, settings, 1, start=[0.0], turns=like_value, **options)
+            for _ in range(count)
         )
 
-    def forward(self, observation: Tensor, action: Tensor) -> Tensor:
-        """Shape (row, critic)."""
-        return torch.cat([network.forward(observation, action) for network in self.networks], 1)
+    def forward(self, observation: Tensor, action: Tensor, count: int | None = None) -> Tensor:
+        """Shape (row, critic), from the first `count` critics."""
+        action, networks = self.images.forward(action), list(self.networks)[:count]
+        return torch.cat([network.forward(observation, action) for network in networks], 1)
 
     def fit(self, batch: Batch, future: Tensor) -> tuple[Tensor, Tensor]:
         """The loss against the value `future` of what followed, and each row's error."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +13,7 @@ from drlcouple.agent import Problem
 from drlcouple.errors import Error
 from drlcouple.experience import Segment
 from drlcouple.schema import Fraction, Positive
+from drlcouple.spec import Shuffle, Spec
 from drlcouple_agents.networks import Network
 from drlcouple_agents.offpolicy import Batch, OffPolicy, OffPolicySettings
 from drlcouple_agents.policy import Policy, uniform
@@ -25,6 +27,13 @@ class DQNSettings(OffPolicySettings, frozen=True):
     epsilon_start: Fraction = 1.0
     epsilon_end: Fraction = 0.05
     epsilon_fraction: Fraction = 0.2
+
+
+def _like_values(spec: Spec, action: Shuffle) -> tuple[Sequence[int], Sequence[int]]:
+    """The state's value stays, and each combination of choices takes the value of its source."""
+    table = np.arange(math.prod(spec.choices)).reshape(spec.choices).transpose(action.index)
+    sources = table[tuple(slice(None, None, sign) for sign in action.sign)].ravel()
+    return [0, *(1 + sources).tolist()], [1] * (1 + len(sources))
 
 
 class GreedyPolicy(Policy):
@@ -47,7 +56,9 @@ class GreedyPolicy(Policy):
         strides = torch.tensor([math.prod(choices[i + 1 :]) for i in range(len(choices))]).float()
         self.register_buffer("combinations", table, persistent=False)
         self.register_buffer("strides", strides, persistent=False)
-        self.network = Network(problem, settings, 1 + count, start=[0.0] * (1 + count), norm=True)
+        self.network = Network(
+            problem, settings, 1 + count, start=[0.0] * (1 + count), norm=True, turns=_like_values
+        )
         self.epsilon = settings.epsilon_start
 
     def values(self, observation: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from drlcouple.agent import Problem
 from drlcouple.errors import Error
 from drlcouple.spec import Part, Spec
+from drlcouple_agents.turning import Images, Mean, Rule
 
 _CONVOLUTIONS = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d}
 _WIDEST_UNSTRIDED = 8
@@ -82,9 +83,9 @@ class UserEncoder(nn.Module):
 
     def forward(self, observation: Tensor) -> Tensor:
         pairs = zip(self._shapes.items(), _split(self._spec, observation), strict=True)
-        signals = {name: piece.reshape(len(piece), *shape) for (name, shape), piece in pairs}
+        signals = {name: piece.reshape(piece.shape[0], *shape) for (name, shape), piece in pairs}
         features: Tensor = self.module(signals)
-        return features.reshape(len(observation), -1)
+        return features.reshape(observation.shape[0], -1)
 
 
 def encoder(problem: Problem, settings: Any) -> tuple[nn.Module, int]:
@@ -104,7 +105,8 @@ def encoder(problem: Problem, settings: Any) -> tuple[nn.Module, int]:
 class Network(nn.Module):
     """From observations, and `extra` further inputs, to `outputs` values.
 
-    With `start`, the outputs begin close to those values whatever is observed.
+    With `start`, the outputs begin close to those values whatever is observed. With `turns`, they
+    follow the task's symmetries by that rule, and `extra` inputs have a row for each image.
     """
 
     def __init__(
@@ -117,8 +119,11 @@ class Network(nn.Module):
         start: Sequence[float] | None = None,
         activation: Callable[[], nn.Module] = nn.ReLU,
         norm: bool = False,
+        turns: Rule | None = None,
     ) -> None:
         super().__init__()
+        self.images = Images.of_observations(problem.spec)
+        self.mean = Mean(turns, problem.spec) if turns and problem.spec.symmetries else None
         self.encoder, features = encoder(problem, settings)
         self.layers = mlp([features + extra, *settings.hidden, outputs], activation, norm)
         if start is not None:
@@ -127,12 +132,13 @@ class Network(nn.Module):
             bias.data[:] = torch.tensor(start)
 
     def forward(self, observation: Tensor, *extra: Tensor) -> Tensor:
-        values: Tensor = self.encoder(observation)
+        mean = self.mean
+        values: Tensor = self.encoder(self.images.forward(observation) if mean else observation)
         if extra:
             values = torch.cat([values, *extra], 1)
         for layer in self.layers:
             values = layer.forward(values)  # skips the hooks, which cost as much as a small layer
-        return values
+        return mean.forward(values) if mean else values
 
 
 def gentle_start(spec: Spec) -> list[float]:

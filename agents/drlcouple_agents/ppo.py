@@ -23,6 +23,7 @@ from drlcouple_agents.estimators import advantages
 from drlcouple_agents.networks import Network
 from drlcouple_agents.rollout import Rollout
 from drlcouple_agents.stochastic import StochasticPolicy
+from drlcouple_agents.turning import like_value
 
 _LARGEST_WEIGHT = 2.0
 
@@ -67,7 +68,13 @@ class PPO(Agent):
         super().__init__(problem, settings)
         self.policy = StochasticPolicy(problem, settings)
         self.critic = Network(
-            problem, settings, 1, extra=self.policy.recalled, start=[0.0], activation=nn.Tanh
+            problem,
+            settings,
+            1,
+            extra=self.policy.recalled,
+            start=[0.0],
+            activation=nn.Tanh,
+            turns=like_value,
         )
         self._adam = self.optimizer(self.parameters(), eps=1e-5)
 

@@ -7,12 +7,14 @@ the noise starts at `noise` about the neutral control and never exceeds it.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
 from drlcouple.agent import Problem
 from drlcouple.schema import Count, Positive
+from drlcouple.spec import Shuffle, Spec
 from drlcouple_agents.critics import Critics
 from drlcouple_agents.networks import Network, gentle_start
 from drlcouple_agents.offpolicy import Batch, OffPolicy, OffPolicySettings
@@ -27,13 +29,20 @@ class SACSettings(OffPolicySettings, frozen=True):
     policy_delay: Count = 2
 
 
+def _like_mean_and_spread(spec: Spec, action: Shuffle) -> tuple[Sequence[int], Sequence[int]]:
+    size = spec.continuous
+    return [*action.index, *(size + at for at in action.index)], action.sign + (1,) * size
+
+
 class SquashedPolicy(Policy):
     def __init__(self, problem: Problem, settings: SACSettings) -> None:
         super().__init__()
         self.noise_size = size = problem.spec.continuous
         self._largest = math.log(settings.noise)
         start = [math.atanh(value) for value in gentle_start(problem.spec)] + [2.0] * size
-        self.network = Network(problem, settings, 2 * size, start=start)
+        self.network = Network(
+            problem, settings, 2 * size, start=start, turns=_like_mean_and_spread
+        )
 
     def forward(
         self, observation: Tensor, noise: Tensor, memory: Tensor

@@ -13,6 +13,7 @@ from drlcouple_agents.critics import Critics
 from drlcouple_agents.networks import Network, gentle_start
 from drlcouple_agents.offpolicy import Batch, OffPolicy, OffPolicySettings
 from drlcouple_agents.policy import HALF_LOG_TAU, Policy
+from drlcouple_agents.turning import like_action
 
 _SATURATED = 2.5  # beyond this, tanh passes too little gradient for the policy to come back
 
@@ -36,7 +37,7 @@ class DeterministicPolicy(Policy):
         super().__init__()
         self.noise_size, self._noise = problem.spec.continuous, settings.noise
         start = [math.atanh(value) for value in gentle_start(problem.spec)]
-        self.network = Network(problem, settings, self.noise_size, start=start)
+        self.network = Network(problem, settings, self.noise_size, start=start, turns=like_action)
 
     def forward(
         self, observation: Tensor, noise: Tensor, memory: Tensor
@@ -68,7 +69,7 @@ class TD3(OffPolicy):
         self.descend(self._critic_adam, loss, "value_loss")
         if self.updates % self.settings.policy_delay == 0:
             free = self.policy.network.forward(batch.observation)
-            value = self.critics.networks[0].forward(batch.observation, free.tanh()).mean()
+            value = self.critics.forward(batch.observation, free.tanh(), 1).mean()
             saturation = (free.abs() - _SATURATED).relu().square().mean()
             self.descend(self._policy_adam, saturation - value, "policy_loss")
         return error

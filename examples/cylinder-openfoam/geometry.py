@@ -1,0 +1,1 @@
+../cylinder/geometry.py
