@@ -29,18 +29,17 @@ class Actions:
     ) -> None:
         self.declared = controls
         self.agents = _count_agents(controls) if per_agent else 1
-        self._levels = levels
-        for name in neutral.keys() - controls.keys():
-            raise Error(f"task.neutral names no control {name!r}; {suggest(name, list(controls))}")
-        self.neutral = {name: _neutral(name, c, neutral.get(name)) for name, c in controls.items()}
-        self._columns: dict[str, slice] = {}
+        self.levels = levels
+        resting = {name: _resting(control) for name, control in controls.items()}
+        self.neutral = resting | _fitted(controls, neutral, "task.neutral", ".")
+        self.columns: dict[str, slice] = {}
         self.choices: list[int] = []
         self.neutral_action: list[float] = []
         start = 0
         for name in sorted(controls, key=lambda name: (isinstance(controls[name], Choice), name)):
             control = controls[name]
             width = math.prod(control.shape) // self.agents
-            self._columns[name] = slice(start, start := start + width)
+            self.columns[name] = slice(start, start := start + width)
             if isinstance(control, Choice):
                 self.choices += [control.n] * width
             elif levels:
@@ -53,9 +52,9 @@ class Actions:
         """`action` has shape (agents, action size), and may lie outside [-1, 1]."""
         controls = {}
         for name, control in self.declared.items():
-            value = action[:, self._columns[name]].reshape(control.shape).astype(np.float64)
+            value = action[:, self.columns[name]].reshape(control.shape).astype(np.float64)
             if isinstance(control, Box):
-                share = value / (self._levels - 1) if self._levels else (value + 1) / 2
+                share = value / (self.levels - 1) if self.levels else (value + 1) / 2
                 value = control.low + share * (control.high - control.low)
                 controls[name] = np.asarray(
                     np.minimum(np.maximum(value, control.low), control.high)
@@ -63,6 +62,34 @@ class Actions:
             else:
                 controls[name] = np.clip(value, 0, control.n - 1).astype(np.int64)
         return controls
+
+    def constant(self, values: Mapping[str, float]) -> Arrays:
+        """The neutral controls, but for those that `values` names."""
+        return self.neutral | _fitted(self.declared, values, "the constant", " ")
+
+
+def for_agents(controls: Mapping[str, Control], agents: int) -> dict[str, Control]:
+    """Per-agent controls for a solver with another number of agents."""
+    resized: dict[str, Control] = {}
+    for name, control in controls.items():
+        shape = (agents, *control.shape[1:])
+        if shape == control.shape:
+            resized[name] = control
+        elif isinstance(control, Choice):
+            resized[name] = Choice(control.n, shape)
+        elif alike(control.low) and alike(control.high):
+            resized[name] = Box(control.low[0], control.high[0], shape)
+        else:
+            raise Error(
+                f"control {name!r} has bounds of its own for each of {control.shape[0]} agents, "
+                f"so it cannot serve {agents}"
+            )
+    return resized
+
+
+def alike(rows: Array) -> bool:
+    """Whether all agents have the same values."""
+    return bool((rows == rows[0]).all())
 
 
 def _count_agents(controls: Mapping[str, Control]) -> int:
@@ -73,20 +100,35 @@ def _count_agents(controls: Mapping[str, Control]) -> int:
     return counts.pop()
 
 
-def _neutral(name: str, control: Control, given: Any) -> Array:
+def _bounds(control: Control) -> tuple[Array, Array]:
     if isinstance(control, Box):
-        low, high = control.low, control.high
-        value = np.where((low <= 0) & (high >= 0), 0.0, (low + high) / 2)
-    else:
-        value = np.zeros(control.shape, np.int64)
-        low, high = value, value + control.n - 1
-    if given is None:
-        return value
-    try:
-        value = np.broadcast_to(given, control.shape).astype(value.dtype)
-        fits = np.all((low <= value) & (value <= high) & (value == given))
-    except (TypeError, ValueError):
-        fits = np.False_
-    if not fits:
-        raise Error(f"task.neutral.{name} = {given} does not fit the control, {control}")
-    return value
+        return control.low, control.high
+    return np.zeros(control.shape, np.int64), np.full(control.shape, control.n - 1)
+
+
+def _resting(control: Control) -> Array:
+    low, high = _bounds(control)
+    if isinstance(control, Choice):
+        return low
+    return np.where((low <= 0) & (high >= 0), 0.0, (low + high) / 2)
+
+
+def _fitted(
+    controls: Mapping[str, Control], values: Mapping[str, Any], option: str, joint: str
+) -> Arrays:
+    """The user's values, each in the shape and type of its control."""
+    fitted = {}
+    for name, given in values.items():
+        if name not in controls:
+            raise Error(f"{option} names no control {name!r}; {suggest(name, list(controls))}")
+        control = controls[name]
+        low, high = _bounds(control)
+        try:
+            with np.errstate(invalid="ignore"):
+                fitted[name] = value = np.broadcast_to(given, control.shape).astype(low.dtype)
+            fits = np.all((low <= value) & (value <= high) & (value == given))
+        except (TypeError, ValueError):
+            fits = np.False_
+        if not fits:
+            raise Error(f"{option}{joint}{name} = {given} does not fit the control, {control}")
+    return fitted

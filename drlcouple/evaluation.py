@@ -1,4 +1,4 @@
-"""`eval`: a run's policy and the baseline on test episodes."""
+"""`eval`: a run's policy, the baseline and constant controls on test episodes."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ import logging
 import os
 import statistics
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -19,19 +19,28 @@ from drlcouple.case import Case, build_case, load_case
 from drlcouple.collector import Collector
 from drlcouple.episode import Episode, Plan
 from drlcouple.errors import Error
+from drlcouple.frozen import refuse_changes
 from drlcouple.launcher import make_launcher
-from drlcouple.learner import Learner
+from drlcouple.learner import frozen_actor
 from drlcouple.preparation import cores, solver_count
 from drlcouple.run import Run
 from drlcouple.serving import collecting
 from drlcouple.task import Task
-from drlcouple.trial import Trial, trial_horizon
+from drlcouple.trial import Constant, Trial, trial_horizon
 
 _EPISODES = 4
-_SIDES = {False: "policy", True: "baseline"}
+_USUAL = ("policy", "baseline")
 _WRITING_SECONDS = 3600  # for the fields of the last episode
 
 log = logging.getLogger(__name__)
+
+
+class _Side(NamedTuple):
+    """One of the controllers that are compared."""
+
+    name: str
+    baseline: bool
+    constant: Constant = ()
 
 
 class _Examiner:
@@ -60,6 +69,7 @@ def evaluate(
     save: Path | str | None = None,
     fields: bool = False,
     *,
+    constants: Sequence[Mapping[str, float]] = (),
     only: Literal["policy", "baseline"] | None = None,
     last: bool = False,
     force: bool = False,
@@ -68,55 +78,91 @@ def evaluate(
     """Play test episodes under the policy, and the same ones under the neutral control.
 
     `case` replaces the solver, the episode length and the episode parameters. `save` is a new
-    folder for the trajectories and, with `fields`, for what the solver writes. `only` leaves out
-    the other half of the episodes and of the result.
+    folder for the trajectories and, with `fields`, for what the solver writes. Each of `constants`
+    plays them once more, with those controls held and the others neutral. `only` leaves out the
+    policy's or the baseline's episodes, and their part of the result.
     """
+    if fields and not save:
+        raise Error("--fields needs --save, the folder to write them into")
+    if episodes is not None and episodes < 1:
+        raise Error(f"there must be at least one episode; got {episodes}")
+    refuse_changes(overrides or {})
     stored = Run(Path(run))
     checkpoint = stored.checkpoint(last)
+    interface = checkpoint.facts.interface
     own = stored.case({"agent.device": "cpu"})
     other = load_case(Path(case)) if case else None
     played = _with_solver_of(other, own) if other else own
     played = build_case(played.tables(), played.folder, overrides)
     code = stored.code(played)
-    task = Task(played, code, checkpoint.facts.interface, force)
-    actor = Learner(checkpoint.facts.interface.spec, played.agent, code, checkpoint).actor
+    task = Task(played, code, interface, force)
+    sides = _sides(only, constants)
+    # Found out before any solver starts. With `force`, only the solver knows its bounds.
+    for values in () if force else constants:
+        task.admit({"controls": interface.controls}).actions.constant(values)
+    actor = frozen_actor(interface.spec, played.agent, code, checkpoint)
 
-    if fields and not save:
-        raise Error("--fields needs --save, the folder to write them into")
-    horizon = trial_horizon(played.task.episode_steps, checkpoint.facts.longest_episode)
-    sides = [side for side, name in _SIDES.items() if only in (None, name)]
-    keys = [(baseline, index) for baseline in sides for index in range(episodes or _EPISODES)]
+    keys = [(side, number) for side in sides for number in range(episodes or _EPISODES)]
     folders = _make_folders(Path(save), keys) if save else {}
+    horizon = trial_horizon(played.task.episode_steps, checkpoint.facts.longest_episode)
     plans = [
         Plan(
             "test",
-            (index,),
+            (number,),
             horizon,
-            baseline,
-            folders[baseline, index] if fields else None,
-            bool(save),
+            baseline=side.baseline,
+            constant=side.constant,
+            output=folders[side, number] if fields else None,
+            record=bool(save),
         )
-        for baseline, index in keys
+        for side, number in keys
     ]
     trial = Trial(plans)
     _play(played, task, trial, actor, stored.logs)
 
     result: dict[str, Any] = {"policy_steps": checkpoint.facts.steps}
-    for baseline in sides:
-        prefix = "baseline_" * baseline
-        returns, ran = trial.returns(baseline, actor.scaling.range), trial.episodes(baseline)
-        result[f"{prefix}return"] = statistics.fmean(returns)
-        result[f"{prefix}episodes"] = [
-            {"seed": e.seed, "return": score, "steps": e.steps, "end": e.end}
-            for e, score in zip(ran, returns, strict=True)
-        ]
-        for index, episode in enumerate(ran if save else ()):
-            _save_trajectory(episode, folders[baseline, index] / "trajectory.npz")
-    if not played.task.episode_steps and any(e.steps == horizon for e in trial.episodes(False)):
+    cut = False
+    for side in sides:
+        ran = trial.episodes(side.baseline, side.constant)
+        outcome = _outcome(ran, trial.returns(side.baseline, actor.scaling.range, side.constant))
+        if side.constant:
+            result.setdefault("constants", []).append({"controls": dict(side.constant)} | outcome)
+        else:
+            result |= {"baseline_" * side.baseline + key: outcome[key] for key in outcome}
+        for number, episode in enumerate(ran if save else ()):
+            columns: dict[str, Any] = episode.columns()
+            np.savez(folders[side, number] / "trajectory.npz", **columns)
+        cut |= any(episode.steps == horizon for episode in ran)
+    if cut and not played.task.episode_steps:
         log.warning(
             "Episodes were cut at %d steps. --set task.episode_steps=N changes that.", horizon
         )
     return result
+
+
+def _sides(only: str | None, constants: Sequence[Mapping[str, float]]) -> list[_Side]:
+    sides = [_Side(name, name == "baseline") for name in _USUAL if only in (None, name)]
+    for number, values in enumerate(constants):
+        try:
+            constant = tuple((name, float(values[name])) for name in sorted(values))
+        except (TypeError, ValueError):
+            constant = ()
+        if not constant:
+            raise Error(f"a constant gives one number for each control that it names; got {values}")
+        if any(side.constant == constant for side in sides):
+            raise Error(f"the constant {dict(constant)} is given twice")
+        sides.append(_Side(f"constant-{number}", True, constant))
+    return sides
+
+
+def _outcome(episodes: Sequence[Episode], returns: Sequence[float]) -> dict[str, Any]:
+    return {
+        "return": statistics.fmean(returns),
+        "episodes": [
+            {"seed": episode.seed, "return": score, "steps": episode.steps, "end": episode.end}
+            for episode, score in zip(episodes, returns, strict=True)
+        ],
+    }
 
 
 def _with_solver_of(other: Case, own: Case) -> Case:
@@ -145,21 +191,11 @@ def _play(case: Case, task: Task, trial: Trial, actor: Actor, logs: Path) -> Non
             collector.turn(examiner)
 
 
-def _make_folders(save: Path, keys: list[tuple[bool, int]]) -> dict[tuple[bool, int], Path]:
-    folders = {(side, index): save / f"{_SIDES[side]}-{index}" for side, index in keys}
-    if any(folder.is_dir() and any(folder.iterdir()) for folder in folders.values()):
+def _make_folders(save: Path, keys: list[tuple[_Side, int]]) -> dict[tuple[_Side, int], Path]:
+    """Two evaluations in one folder would be taken for one."""
+    if any(any(save.glob(f"{name}-[0-9]*/*")) for name in (*_USUAL, "constant")):
         raise Error(f"{save} already holds an evaluation: choose another --save")
+    folders = {(side, number): save / f"{side.name}-{number}" for side, number in keys}
     for folder in folders.values():
         folder.mkdir(parents=True, exist_ok=True)
     return folders
-
-
-def _save_trajectory(episode: Episode, path: Path) -> None:
-    """A signal that was not sent at some step reads NaN there."""
-    steps = episode.trajectory
-    shapes = {name: array.shape for step in steps for name, array in step.items()}
-    columns: dict[str, Any] = {
-        name: np.array([step.get(name, np.full(shape, np.nan)) for step in steps])
-        for name, shape in shapes.items()
-    }
-    np.savez(path, **columns)

@@ -1,4 +1,4 @@
-"""A fixed set of episodes under a deterministic policy or the neutral control."""
+"""A fixed set of episodes under a deterministic policy or constant controls."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from drlcouple.episode import Episode, Plan
 from drlcouple.health import RewardRange
 
+Constant = tuple[tuple[str, float], ...]
 _OPEN_ENDED_STEPS = 1000
 
 
@@ -40,13 +41,14 @@ class Trial:
     def done(self) -> bool:
         return len(self._played) == len(self.plans)
 
-    def episodes(self, baseline: bool) -> list[Episode]:
-        return [self._played[plan] for plan in self.plans if plan.baseline == baseline]
+    def episodes(self, baseline: bool, constant: Constant = ()) -> list[Episode]:
+        side = (baseline, constant)
+        return [self._played[plan] for plan in self.plans if (plan.baseline, plan.constant) == side]
 
-    def returns(self, baseline: bool, known: RewardRange) -> list[float]:
+    def returns(self, baseline: bool, known: RewardRange, constant: Constant = ()) -> list[float]:
         for episode in self._played.values():
             known |= episode.rewards_seen
-        return [episode.score(known, 0) for episode in self.episodes(baseline)]
+        return [episode.score(known, 0) for episode in self.episodes(baseline, constant)]
 
     def mean_return(self, baseline: bool, known: RewardRange) -> float:
         return statistics.fmean(self.returns(baseline, known))

@@ -1,0 +1,121 @@
+"""What the command line does, as functions. Each imports the server only when it is called."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from drlcouple.frozen import Controller
+
+
+def train(
+    case: Path | str | None,
+    out: Path | str | None = None,
+    *,
+    algo: str | None = None,
+    mode: Literal["sync", "async"] | None = None,
+    solvers: int | None = None,
+    steps: float | None = None,
+    seed: int | None = None,
+    device: str | None = None,
+    init_from: Path | str | None = None,
+    resume: bool = False,
+    launch: bool = True,
+    overrides: Mapping[str, Any] | None = None,
+) -> Path:
+    """`drlcouple train`, or `drlcouple serve` without `launch`. Returns the run folder.
+
+    `overrides` are the keys of `--set`, as in `{"agent.gamma": 0.97}`.
+    """
+    from drlcouple import training
+    from drlcouple.cli import options
+
+    _show_messages()
+    named = {"algo": algo, "mode": mode, "steps": steps, "seed": seed, "device": device}
+    keys = _plain({**(overrides or {}), **options.overrides((), named | {"solvers": solvers})})
+    run = training.train(
+        _path(case),
+        _path(out),
+        overrides=keys,
+        launch=launch,
+        init_from=_path(init_from),
+        resume=resume,
+    )
+    return run.folder
+
+
+def evaluate(
+    run: Path | str,
+    case: Path | str | None = None,
+    episodes: int | None = None,
+    save: Path | str | None = None,
+    fields: bool = False,
+    *,
+    constants: Sequence[Mapping[str, float]] = (),
+    last: bool = False,
+    force: bool = False,
+    overrides: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """`drlcouple eval`. Returns what `--json` prints."""
+    from drlcouple import evaluation
+
+    _show_messages()
+    return evaluation.evaluate(
+        run,
+        case,
+        episodes,
+        save,
+        fields,
+        constants=constants,
+        last=last,
+        force=force,
+        overrides=_plain(overrides or {}),
+    )
+
+
+def load_policy(run: Path | str, *, last: bool = False) -> Controller:
+    """The best policy, as `controls = policy(signals)`. `policy.reset()` starts an episode."""
+    from drlcouple.frozen import Controller
+
+    return Controller(Path(run), last)
+
+
+def report(*runs: Path | str, out: Path | str | None = None) -> Path:
+    """`drlcouple report`. Returns the page's path."""
+    from drlcouple.reporting import write_report
+
+    return write_report([Path(run) for run in runs], _path(out))
+
+
+def export(run: Path | str, out: Path | str | None = None, *, last: bool = False) -> Path:
+    """`drlcouple export`. Returns the ONNX file's path."""
+    from drlcouple.exporting import export_policy
+
+    return export_policy(Path(run), _path(out), last)
+
+
+def _path(given: Path | str | None) -> Path | None:
+    return None if given is None else Path(given)
+
+
+def _plain(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """In a notebook, a seed may come from `np.arange` and a folder may be a Path."""
+    import msgspec
+
+    def convert(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else str(value)
+
+    plain: dict[str, Any] = msgspec.to_builtins(dict(keys), enc_hook=convert)
+    return plain
+
+
+def _show_messages() -> None:
+    """Such as where solvers should connect. A program that has set up logging keeps its own."""
+    import logging
+
+    from drlcouple.cli.messages import show_messages
+
+    if not logging.getLogger("drlcouple").hasHandlers():
+        show_messages()

@@ -1,0 +1,105 @@
+"""`export`: a run's policy as one ONNX file, from raw signals to controls."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from drlcouple.agent import Policy
+from drlcouple.checkpoint import write_atomically
+from drlcouple.errors import Error
+from drlcouple.exporting.pipeline import Pipeline
+from drlcouple.frozen import Frozen
+from drlcouple.outputs import output_file
+from drlcouple.usercode import is_reference
+
+_TRIED_ROWS = (1, 2, 5)
+_AGREEING = 0.99  # of the outputs, since rounding may settle a tie between choices either way
+
+
+def export_policy(run: Path, out: Path | None = None, last: bool = False) -> Path:
+    frozen = Frozen.alone(run, last)
+    out = output_file(out, run / "policy.onnx")
+    interface = frozen.interface
+    if not interface.shapes:
+        raise Error(f"{run} does not record the shapes of its signals, so it cannot be exported")
+    model = Pipeline(frozen, _network(frozen)).model
+    model.producer_name = "drlcouple"
+    model.producer_version = importlib.metadata.version("drlcouple")
+    model.doc_string = (
+        "Feed signals/NAME and state; get controls/NAME and next_state. Start each episode with a "
+        "state of zeros, and from then on feed next_state back in."
+    )
+    facts = {
+        "algo": frozen.case.agent.algo,
+        "steps": frozen.steps,
+        "interval": interface.interval,
+        "observe": interface.observe,
+        "controls": interface.controls,
+    }
+    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in facts.items()})
+    onnx.checker.check_model(model, full_check=True)
+    write_atomically(out, model.SerializeToString())
+    return out
+
+
+def describe(file: Path) -> list[str]:
+    """A line for each input and output of an exported file."""
+    session = _session(file.read_bytes())
+    sides = {"in": session.get_inputs(), "out": session.get_outputs()}
+    width = max(len(value.name) for values in sides.values() for value in values)
+    return [
+        f"{side:>5}  {value.name:<{width}}  {'int64' if 'int' in value.type else 'float64':<7}  "
+        f"({', '.join('any' if n is None else str(n) for n in value.shape)})"
+        for side, values in sides.items()
+        for value in values
+    ]
+
+
+def _network(frozen: Frozen) -> onnx.ModelProto:
+    """Only the network can hold a user's Python: rewards and ends play no part in acting."""
+    policy, size = frozen.actor.policy, frozen.interface.spec.observation_size
+    own = getattr(frozen.case.agent, "network", "")
+    key, value = ("network", own) if is_reference(own) else ("algo", frozen.case.agent.algo)
+    try:
+        if not hasattr(policy, "to_onnx"):
+            raise Error("its policy has no to_onnx method")
+        network = policy.to_onnx(size)
+        _compare(network, policy, size)
+    except Error as error:
+        raise Error(
+            f"agent.{key} = {value!r} cannot go into an ONNX file: {str(error).rstrip('.')}. "
+            "`drlcouple serve --policy` and `drlcouple.load_policy` run it as it is."
+        ) from None
+    return onnx.load_from_string(network)
+
+
+def _compare(network: bytes, policy: Policy, size: int) -> None:
+    """Tracing turns whatever Python computes by itself into a constant, without a word."""
+    rng, agreeing = np.random.default_rng(0), []
+    for rows in _TRIED_ROWS:
+        observation = rng.standard_normal((rows, size), np.float32)
+        memory = rng.uniform(-1, 1, (rows, policy.memory_size)).astype(np.float32)
+        noise = np.zeros((rows, policy.noise_size), np.float32)
+        action, _, new_memory = policy.act(observation, noise, memory)
+        try:
+            session = _session(network)
+            feed = {session.get_inputs()[0].name: np.hstack([observation, memory])}
+            traced = np.hstack(session.run(None, feed))
+        except Exception as error:  # its errors share no other base
+            raise Error(f"ONNX Runtime cannot run it ({error})") from None
+        expected = np.hstack([action, new_memory])
+        agreeing += np.isclose(traced, expected, rtol=1e-5, atol=1e-5).ravel().tolist()
+    if np.mean(agreeing) < _AGREEING:
+        raise Error("the traced network acts differently, as when it keeps state or draws numbers")
+
+
+def _session(model: bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

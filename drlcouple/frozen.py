@@ -1,0 +1,112 @@
+"""A run's policy outside training: loading it, and calling it from Python."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from drlcouple import protocol
+from drlcouple.actions import Actions, for_agents
+from drlcouple.controls import read_controls
+from drlcouple.episode import Episode, Plan
+from drlcouple.errors import Error, SolverError
+from drlcouple.learner import frozen_actor
+from drlcouple.observations import Observer
+from drlcouple.protocol import Arrays
+from drlcouple.run import Run
+from drlcouple.task import Coupling, Task
+
+# Acting needs none of these, so their Python is not even imported.
+_FOR_LEARNING = {"task.reward": "reward", "task.terminate": "", "task.symmetries": ""}
+
+
+class Frozen:
+    """What it takes to act as a run's policy does."""
+
+    def __init__(self, run: Path, last: bool, overrides: Mapping[str, Any]) -> None:
+        self.run = Run(run)
+        checkpoint = self.run.checkpoint(last)
+        self.steps, self.interface = checkpoint.facts.steps, checkpoint.facts.interface
+        self.case = self.run.case({"agent.device": "cpu", **_FOR_LEARNING, **overrides})
+        self.code = self.run.code(self.case)
+        self.actor = frozen_actor(self.interface.spec, self.case.agent, self.code, checkpoint)
+        self.observer = Observer(self.case.task, self.interface.observe)
+
+    @classmethod
+    def alone(cls, run: Path, last: bool) -> Frozen:
+        """For use without a server, where no episode is given parameters."""
+        drawn = isinstance(Run(run).case().task.params, str)
+        return cls(run, last, {"task.params": {}} if drawn else {})
+
+    def actions(self, agents: int | None = None) -> Actions:
+        """For the controls that were trained on, or the same for another number of agents."""
+        task, controls = self.case.task, read_controls(self.interface.controls)
+        if agents:
+            controls = for_agents(controls, agents)
+        return Actions(controls, task.per_agent, task.levels, task.neutral)
+
+
+def refuse_changes(overrides: Mapping[str, Any]) -> None:
+    """Some keys would change what the weights are shown or what their outputs mean."""
+    fixed = ("observe", "observe_control", "history", "fields", "per_agent", "levels")
+    for key in overrides:
+        if key in (*(f"task.{name}" for name in fixed), "agent.scaling"):
+            raise Error(f"{key} cannot be changed after training: the policy depends on it")
+
+
+class Controller:
+    """A trained policy as a function from a solver's signals to its controls.
+
+    It keeps the episode's history and memory between calls, until `reset`.
+    """
+
+    def __init__(self, run: Path, last: bool = False) -> None:
+        self._frozen = Frozen.alone(run, last)
+        self.observe = self._frozen.interface.observe
+        self.controls = read_controls(self._frozen.interface.controls)
+        self.interval = self._frozen.interface.interval
+        self.reset()
+
+    def reset(self) -> None:
+        """Start a new episode."""
+        frozen = self._frozen
+        self._task = Task(frozen.case, frozen.code, frozen.interface)
+        self._episode = Episode(Plan("test", (0,), None), slot=0)
+        self._coupling: Coupling | None = None
+
+    def __call__(self, signals: Mapping[str, ArrayLike]) -> dict[str, Any]:
+        """The controls as a solver would get them. Only observed signals have to be there."""
+        task, episode = self._task, self._episode
+        read = {pick.source(signals) for pick in self._frozen.observer.picks}
+        arrays = protocol.decode(
+            protocol.encode({"type": "signals"}, {n: signals[n] for n in read & signals.keys()})
+        ).arrays
+        for name, array in arrays.items():
+            if not np.isfinite(array).all():
+                raise Error(f"signal {name!r} is not finite")
+        try:
+            coupling = self._coupling or self._couple(arrays, signals)
+            task.check(coupling, arrays)
+            last = episode.controls or coupling.actions.neutral
+            episode.observation = task.observe(coupling, arrays, last, episode.observation)
+        except SolverError as error:
+            raise Error(f"these signals are not from a solver like the run's: {error}") from None
+        self._coupling = coupling
+        [decision] = self._frozen.actor.decide([episode], tiled=True)
+        episode.controls = coupling.actions.controls(decision.action)
+        episode.memory = decision.memory
+        return {
+            name: int(value) if value.dtype.kind == "i" and not value.ndim else value.copy()
+            for name, value in episode.controls.items()
+        }
+
+    def _couple(self, arrays: Arrays, given: Mapping[str, Any]) -> Coupling:
+        # With every name at hand, a missing signal's error can suggest the nearest.
+        named = {name: np.zeros(()) for name in given} | arrays
+        picked = [pick(named) for pick in self._frozen.observer.picks]
+        counts = (len(array) for array in picked if array.ndim and self._task.settings.per_agent)
+        return Coupling(self._frozen.actions(next(counts, None)), self.interval)

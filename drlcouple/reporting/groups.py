@@ -1,0 +1,95 @@
+"""Which runs are seeds of one experiment, and how the experiments differ."""
+
+from __future__ import annotations
+
+import colorsys
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from drlcouple.reporting.records import Record
+
+# Okabe and Ito's, which people with any common colour blindness can tell apart.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+# These say where and for how long a run went, and not what it tried.
+_INCIDENTAL = {"agent.seed", "agent.steps", "agent.device", "agent.threads", "solver.listen"}
+_NAMED_DIFFERENCES = 3
+_LONGEST_VALUE = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    label: str
+    colour: str
+    records: list[Record]
+
+
+def settings(record: Record) -> dict[str, Any]:
+    """By dotted key."""
+    flat: dict[str, Any] = {"case": Path(record.header["case_folder"]).name}
+    for table, keys in record.header["case"].items():
+        for key, value in keys.items():
+            if key == "env":
+                flat |= {f"{table}.env.{name}": item for name, item in value.items()}
+            else:
+                flat[f"{table}.{key}"] = value
+    source = record.header.get("init_from")
+    return flat | {"init from": Path(source).name if source else None}
+
+
+def shown(key: str, value: Any) -> str:
+    """A report is made to be passed on, and the environment is where licence keys are kept."""
+    if key.startswith("solver.env.") and isinstance(value, str) and value:
+        return "(hidden)"
+    if value in (None, "", [], {}):
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _experiment(record: Record) -> dict[str, Any]:
+    keys = {key: value for key, value in settings(record).items() if key not in _INCIDENTAL}
+    # Each seed may start from a run of its own.
+    return keys | {"init from": "a run" if keys["init from"] else None, "task code": record.code}
+
+
+def group(records: Sequence[Record]) -> list[Group]:
+    experiments: list[dict[str, Any]] = []
+    members: list[list[Record]] = []
+    for record in records:
+        if (experiment := _experiment(record)) not in experiments:
+            experiments.append(experiment)
+            members.append([])
+        members[experiments.index(experiment)].append(record)
+    labels = [_label(experiment, experiments) for experiment in experiments]
+    return [
+        Group(
+            label if labels.count(label) == 1 else f"{label} ({runs[0].name})", _colour(index), runs
+        )
+        for index, (label, runs) in enumerate(zip(labels, members, strict=True))
+    ]
+
+
+def _label(own: dict[str, Any], experiments: list[dict[str, Any]]) -> str:
+    """The algorithm, and what sets this experiment apart from the others that use it."""
+    algo = own["agent.algo"]
+    alike = [other for other in experiments if other["agent.algo"] == algo]
+    keys = dict.fromkeys(key for other in alike for key in other if key != "task code")
+    differences = [
+        f"{key.rpartition('.')[2]} = {_short(shown(key, own.get(key))) or 'none'}"
+        for key in keys
+        if any(other.get(key) != own.get(key) for other in alike)
+    ]
+    return ", ".join([str(algo).upper(), *differences[:_NAMED_DIFFERENCES]])
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _LONGEST_VALUE else f"…{text[1 - _LONGEST_VALUE :]}"
+
+
+def _colour(index: int) -> str:
+    if index < len(_COLOURS):
+        return _COLOURS[index]
+    rgb = colorsys.hls_to_rgb(index * 0.618 % 1, 0.4, 0.6)
+    return "#" + bytes(round(255 * part) for part in rgb).hex()

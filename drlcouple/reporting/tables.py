@@ -1,0 +1,123 @@
+"""The page's figures in words and numbers. The template lays them out."""
+
+from __future__ import annotations
+
+import datetime
+import math
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from drlcouple.controls import read_controls
+from drlcouple.reporting.curves import judged
+from drlcouple.reporting.groups import Group, settings, shown
+from drlcouple.reporting.records import Record
+
+_RECENT = 0.1  # of the episodes, which give the return at the end of training
+
+
+class Row(NamedTuple):
+    key: str
+    cells: list[str]
+    differs: bool
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "–"
+    text = f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
+    return text.replace("-", "−")
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "–"
+    if seconds < 59.5:
+        return f"{seconds:.3g} s" if seconds >= 1 or not seconds else f"{1000 * seconds:.3g} ms"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def moment(stamp: float) -> str:
+    return datetime.datetime.fromtimestamp(stamp).astimezone().strftime("%Y-%m-%d %H:%M %Z")
+
+
+def returns(record: Record) -> list[float | None]:
+    """At the end of training, of the policy that was kept, and of the baseline."""
+    scores = judged(record)["return"]
+    recent = float(scores[-math.ceil(_RECENT * len(scores)) :].mean()) if len(scores) else None
+    return [recent, record.validated("return"), record.validated("baseline_return")]
+
+
+def mean_returns(group: Group) -> list[str]:
+    """Mean ± sample deviation. A mean that leaves a seed out is not given."""
+    cells = []
+    for column in zip(*map(returns, group.records), strict=True):
+        if not all(value is not None and math.isfinite(value) for value in column):
+            cells.append("–")
+            continue
+        mean, deviation = statistics.fmean(column), statistics.stdev(column) if column[1:] else 0
+        places = 1 - math.floor(math.log10(deviation or 1))  # two digits of the deviation
+        if deviation and -6 < places < 7:
+            cells.append(f"{mean:,.{max(places, 0)}f} ± {deviation:,.{max(places, 0)}f}")
+        else:
+            cells.append(f"{mean:.4g} ± {deviation:.2g}")
+    return [cell.replace("-", "−") for cell in cells]
+
+
+def times(record: Record) -> dict[str, Any] | None:
+    """`shares` divides a solver's time. In async mode, updates go on beside the solvers."""
+    summary = record.summary
+    seconds, steps = summary.get("seconds"), summary.get("steps")
+    if not (seconds and steps):
+        return None
+    computing, learning = summary["computing"], summary.get("learning_seconds", 0)
+    shares = {"computing": computing}
+    if record.setting("agent", "mode") == "sync":
+        shares["updates"] = min(learning / seconds, 1 - computing)
+    return {
+        "shares": shares | {"waiting": max(1 - sum(shares.values()), 0)},
+        "seconds": seconds,
+        "learning": learning,
+        "solvers": summary["target_solvers"],
+        "rate": steps / seconds,
+        "lag": summary["lag"],
+        "learned": summary["learned"],
+    }
+
+
+def settings_rows(groups: Sequence[Group]) -> list[Row]:
+    return _rows(groups, lambda record: settings(record) | _interface(record))
+
+
+def version_rows(groups: Sequence[Group]) -> list[Row]:
+    return _rows(groups, lambda record: record.header["versions"])
+
+
+def _interface(record: Record) -> dict[str, Any]:
+    if not (interface := record.interface):
+        return {}
+    controls = read_controls(interface.controls)
+    return {
+        "control interval": interface.interval,
+        **{f"control {name}": repr(control) for name, control in controls.items()},
+        **{f"observed {part.name}": f"shape {part.shape}" for part in interface.spec.parts},
+    }
+
+
+def _rows(groups: Sequence[Group], values: Callable[[Record], Mapping[str, Any]]) -> list[Row]:
+    """A column for each group, which lists what its runs have."""
+    tables = [[values(record) for record in group.records] for group in groups]
+    keys = dict.fromkeys(key for runs in tables for table in runs for key in table)
+    rows = []
+    for key in sorted(keys, key=_section):
+        texts = [dict.fromkeys(shown(key, table.get(key)) for table in runs) for runs in tables]
+        cells = [", ".join(filter(None, distinct)) for distinct in texts]
+        if any(cells):
+            rows.append(Row(key, cells, len(set(cells)) > 1))
+    return rows
+
+
+def _section(key: str) -> int:
+    tables = ("solver.", "task.", "agent.")
+    return next((place for place, table in enumerate(tables) if key.startswith(table)), -1)
