@@ -17,6 +17,7 @@ from drlcouple.check.player import Player, WatchedTask
 from drlcouple.check.summary import measurements, verdict
 from drlcouple.check.timing import Timing, restarts
 from drlcouple.commands import scratch_folder
+from drlcouple.errors import Error
 from drlcouple.launcher import make_launcher
 from drlcouple.preparation import solver_count
 from drlcouple.serving import collecting
@@ -39,17 +40,18 @@ def check_case(case: Case, seconds: float = 60.0) -> Result:
     logs = Path(tempfile.mkdtemp(prefix="drlcouple-check-"))
     try:
         experiment = _run(case, task, seconds, logs)
-    finally:
-        with contextlib.suppress(OSError):
-            logs.rmdir()  # if nothing was started
+    except BaseException as error:
+        if not (isinstance(error, Error) and str(logs) in str(error)):
+            shutil.rmtree(logs, ignore_errors=True)
+        raise
     findings, timing, paragraphs = diagnose(experiment), None, list[str]()
     if experiment.traces[0].steps:
         timing = Timing.of(experiment)
         findings += restarts(experiment, timing, logs / "check-0.log")
         paragraphs += measurements(case, experiment, timing)
-    if all(finding.level == "note" for finding in findings):
+    if all(finding.level == "note" for finding in findings) or not any(logs.iterdir()):
         shutil.rmtree(logs, ignore_errors=True)
-    elif logs.exists():
+    else:
         paragraphs.append(f"The solver's log is in {logs}")
     return Result(findings, timing, "\n\n".join([*paragraphs, *verdict(findings)]))
 
