@@ -1,0 +1,35 @@
+"""The Python ends of roundtrip.py: `sender.py VALUES` is a solver that does no work, like those
+in native/, and `sender.py VALUES ENDPOINT` sends the same bytes over a bare socket."""
+
+import sys
+
+import numpy as np
+import zmq
+
+import drlcouple
+from drlcouple import protocol
+
+
+def solve(signals: protocol.Arrays) -> None:
+    with drlcouple.connect({"jet": drlcouple.Box(-1, 1)}) as link:
+        for episode in link:
+            while episode.exchange(signals):
+                pass
+
+
+def echo(frame: bytes, endpoint: str) -> None:
+    """An empty answer ends it."""
+    copy = len(frame) < zmq.COPY_THRESHOLD
+    with zmq.Context() as context, context.socket(zmq.DEALER) as socket:
+        socket.connect(endpoint)
+        socket.send(frame, copy=copy)
+        while len(socket.recv(copy=copy)):
+            socket.send(frame, copy=copy)
+
+
+if __name__ == "__main__":
+    sent: protocol.Arrays = {"values": np.arange(float(sys.argv[1])), "reward": np.array(1.0)}
+    if sys.argv[2:]:
+        echo(protocol.encode({"type": "signals"}, sent), sys.argv[2])
+    else:
+        solve(sent)
