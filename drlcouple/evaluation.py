@@ -22,7 +22,7 @@ from drlcouple.errors import Error
 from drlcouple.frozen import refuse_changes
 from drlcouple.launcher import make_launcher
 from drlcouple.learner import frozen_actor
-from drlcouple.preparation import cores, solver_count
+from drlcouple.preparation import capacity, solver_count
 from drlcouple.run import Run
 from drlcouple.serving import collecting
 from drlcouple.task import Task
@@ -179,7 +179,7 @@ def _play(case: Case, task: Task, trial: Trial, actor: Actor, logs: Path) -> Non
     with contextlib.ExitStack() as stack:
         count, launcher = 1, None
         if case.solver.command:
-            count = min(solver_count(case), len(trial.plans), max(1, cores() // case.solver.ranks))
+            count = min(solver_count(case), len(trial.plans), capacity(case))
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="drlcouple-")))
             logs = logs if os.access(logs.parent, os.W_OK) else folder
             launcher = make_launcher(case, count, folder, logs, "eval")

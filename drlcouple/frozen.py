@@ -20,7 +20,7 @@ from drlcouple.protocol import Arrays
 from drlcouple.run import Run
 from drlcouple.task import Coupling, Task
 
-# Acting needs none of these, so their Python is not even imported.
+# Acting needs none of this Python, so it is not even imported. The checkpoint has the symmetries.
 _FOR_LEARNING = {"task.reward": "reward", "task.terminate": "", "task.symmetries": ""}
 
 

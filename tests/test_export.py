@@ -40,6 +40,12 @@ assert not {"torch", "drlcouple"} & sys.modules.keys()
 NETWORKS = """
 import torch
 
+def mirror(s, c):
+    return [({"p": 2e5 - s["p"][::-1]}, {"jet": [0, 0.5] - c["jet"]})]
+
+def flip(s, c):
+    return [({"x": -s["x"]}, {"jet": [0, 2] - c["jet"]})]
+
 class Base(torch.nn.Module):
     def __init__(self, shapes):
         super().__init__()
@@ -76,6 +82,12 @@ CASES = {
         {"task__observe": ["p"], "task__observe_control": True}
         | {"agent__network": "lstm", "agent__memory": 8},
     ),
+    "symmetric": ("box", {"task__observe": ["p"], "task__symmetries": "network.py:mirror"}),
+    "symmetric-lstm": (
+        "agents",
+        {"task__observe": ["x"], "task__symmetries": "network.py:flip", "task__per_agent": True}
+        | {"agent__network": "lstm", "agent__memory": 8},
+    ),
     "levels": (
         "box",
         {"task__observe": ["x", "u[0]"], "task__scale": {"x": 2}, "task__levels": 4}
@@ -84,8 +96,7 @@ CASES = {
     "agents": (
         "agents",
         {"task__observe": ["cells[1:-1, ::2]", "u[1, :]", "x", "x[-1]", "p[2]", "T [K][...]"]}
-        | {"task__per_agent": True, "task__history": 2, "task__observe_control": True}
-        | {"agent__network": "lstm", "agent__memory": 8},
+        | {"task__per_agent": True, "task__history": 2, "task__observe_control": True},
     ),
     "unequal": (
         "unequal",

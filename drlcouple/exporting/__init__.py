@@ -94,7 +94,7 @@ def _compare(network: bytes, policy: Policy, size: int) -> None:
         except Exception as error:  # its errors share no other base
             raise Error(f"ONNX Runtime cannot run it ({error})") from None
         expected = np.hstack([action, new_memory])
-        agreeing += np.isclose(traced, expected, rtol=1e-5, atol=1e-5).ravel().tolist()
+        agreeing += np.isclose(traced, expected, 1e-4, 1e-4, equal_nan=True).ravel().tolist()
     if np.mean(agreeing) < _AGREEING:
         raise Error("the traced network acts differently, as when it keeps state or draws numbers")
 

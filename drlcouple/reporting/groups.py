@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import colorsys
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,10 @@ from drlcouple.reporting.records import Record
 # Okabe and Ito's, which people with any common colour blindness can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 # These say where and for how long a run went, and not what it tried.
-_INCIDENTAL = {"agent.seed", "agent.steps", "agent.device", "agent.threads", "solver.listen"}
+_INCIDENTAL = {
+    *(f"agent.{key}" for key in ("seed", "steps", "device", "threads")),
+    *(f"solver.{key}" for key in ("listen", "launcher", "hosts", "stage")),
+}
 _NAMED_DIFFERENCES = 3
 _LONGEST_VALUE = 40
 
@@ -28,7 +32,7 @@ class Group:
 
 def settings(record: Record) -> dict[str, Any]:
     """By dotted key."""
-    flat: dict[str, Any] = {"case": Path(record.header["case_folder"]).name}
+    flat: dict[str, Any] = {"case": Path(os.path.normpath(record.header["case_folder"])).name}
     for table, keys in record.header["case"].items():
         for key, value in keys.items():
             if key == "env":
@@ -72,16 +76,17 @@ def group(records: Sequence[Record]) -> list[Group]:
 
 
 def _label(own: dict[str, Any], experiments: list[dict[str, Any]]) -> str:
-    """The algorithm, and what sets this experiment apart from the others that use it."""
-    algo = own["agent.algo"]
-    alike = [other for other in experiments if other["agent.algo"] == algo]
+    """The case and the algorithm, and what sets this experiment apart from others with those."""
+    case, algo = own["case"], own["agent.algo"]
+    alike = [other for other in experiments if (other["case"], other["agent.algo"]) == (case, algo)]
     keys = dict.fromkeys(key for other in alike for key in other if key != "task code")
     differences = [
         f"{key.rpartition('.')[2]} = {_short(shown(key, own.get(key))) or 'none'}"
         for key in keys
         if any(other.get(key) != own.get(key) for other in alike)
     ]
-    return ", ".join([str(algo).upper(), *differences[:_NAMED_DIFFERENCES]])
+    cases = [case] * any(other["case"] != case for other in experiments)
+    return ", ".join([*cases, str(algo).upper(), *differences[:_NAMED_DIFFERENCES]])
 
 
 def _short(text: str) -> str:
