@@ -86,9 +86,9 @@ class _Control(_Entry):
 
     def box(self) -> Box:
         profile = self.settings.profile
-        shape = (
-            (len(profile),) if isinstance(profile, list) else () if profile else self._components
-        )
+        shape: tuple[int, ...] = () if profile else self._components
+        if isinstance(profile, list):
+            shape = (len(profile),)
         if self.settings.per_vertex:
             shape = (len(self._chosen), *shape)
         try:

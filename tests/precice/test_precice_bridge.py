@@ -1,0 +1,289 @@
+"""The bridge on real preCICE, against sums worked out here."""
+
+import contextlib
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from configurations import chain, pair
+
+from drlcouple.case import build_case, load_case
+from drlcouple.commands import Child, end_children
+from drlcouple.conda import conda_tool
+from drlcouple.errors import Error
+from drlcouple.evaluation import evaluate
+from drlcouple.preparation import prepare
+from drlcouple.training import train
+from needs import require
+from running import rows, wait_until
+from scripted import ScriptedServer
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "heat-precice"
+INTEGRATOR = ["python", str(Path(__file__).with_name("integrator.py"))]
+X = np.array([0, 0, 1, 2])  # of the integrator's sorted vertices, which are at y = 0, 1, 0, 0
+DT = 0.1
+U = {"data": "U", "low": -9, "high": 9}
+
+
+def make_case(tmp_path, xml, partners=None, task=None, **table):
+    require(conda_tool(), "needs micromamba, mamba or conda")
+    folder = tmp_path / "a case & more"
+    folder.mkdir(exist_ok=True)
+    (folder / "precice-config.xml").write_text(xml)
+    table = {
+        "partners": partners or {"A": {"command": [*INTEGRATOR, "A", "U:Y"]}},
+        "signals": {"y": {"data": "Y"}},
+        "controls": {"u": U},
+        "interval": 4 * DT,
+        "ahead": 0,
+    } | table
+    solver = {"dir": ".", "conda": str(EXAMPLE / "environment.yml"), "count": 1, "precice": table}
+    agent = {"steps": 30, "rollout_steps": 10, "batch_size": 10, "validate_every": 0}
+    return build_case({"solver": solver, "task": task or {}, "agent": agent}, folder)
+
+
+def running_in(folder):
+    processes = psutil.process_iter(["cwd"])
+    return [p for p in processes if Path(p.info["cwd"] or "/").is_relative_to(folder)]
+
+
+class Driver:
+    def __init__(self, server):
+        self.server, self.hello = server, server.receive().header
+
+    def _signals(self):
+        message = self.server.receive()
+        assert message.header["type"] == "signals", message.header
+        self.end = message.header.get("end")
+        return message.arrays
+
+    def reset(self, seed=0, **params):
+        self.server.reset(seed, **params)
+        return self._signals()
+
+    def step(self, **controls):
+        self.server.send("act", {name: np.array(value, float) for name, value in controls.items()})
+        return self._signals()
+
+
+@contextlib.contextmanager
+def driving(case, tmp_path):
+    """Also checks that the bridge, once stopped, leaves neither processes nor files."""
+    recipe, folder = prepare(case, 1, tmp_path), tmp_path / "an instance & more"
+    folder.mkdir()
+    with ScriptedServer() as server:
+        env = recipe.env | {"DRLCOUPLE_SERVER": str(server.file)}
+        bridge = Child("the bridge", recipe.command, folder, env, tmp_path / "log")
+        try:
+            yield Driver(server)
+            server.send("stop")
+            assert bridge.process.wait(120) == 0
+            assert not running_in(tmp_path) and not list(folder.iterdir())
+        finally:
+            end_children([bridge])
+            print(bridge.log.read_text())
+
+
+RAMP = np.array([1, 2, 3, 4, 3, 2, 1, 0])  # in each window, for the controls 4 and then 0
+
+
+def delayed(values, first=0):
+    return np.array([first, *values[:-1]])
+
+
+@pytest.mark.parametrize(
+    ("kind", "order", "late"),
+    [
+        ("serial-explicit", ("Control", "A"), False),
+        ("serial-explicit", ("A", "Control"), True),
+        ("parallel-explicit", ("Control", "A"), True),
+        ("serial-implicit", ("Control", "A"), False),
+        ("serial-implicit", ("A", "Control"), False),
+        ("parallel-implicit", ("Control", "A"), False),
+    ],
+)
+def test_scheme_carries_the_ramp_and_ends_at_max_time(tmp_path, kind, order, late):
+    signals = {"y": {"data": "Y"}, "mean": {"data": "Y", "average": True, "reduce": "max"}}
+    case = make_case(tmp_path, pair(kind, order, end=0.8), signals=signals)
+    gain = DT * np.cumsum(delayed(RAMP) if late else RAMP)
+    with driving(case, tmp_path) as driver:
+        assert driver.hello["interval"] == pytest.approx(0.4)
+        assert driver.reset()["y"] == pytest.approx(X)
+        for control, windows, end in ((4, gain[:4], None), (0, gain[4:], "truncated")):
+            signals = driver.step(u=control)
+            assert signals["y"] == pytest.approx(X + windows[-1])
+            assert signals["mean"] == pytest.approx(2 + windows.mean())
+            assert driver.end == end
+
+
+@pytest.mark.parametrize("implicit", [False, True])
+def test_control_passes_through_two_partners(tmp_path, implicit):
+    """B has a folder, a preparation and a link to the configuration of its own."""
+    partners = {
+        "A": {"command": [*INTEGRATOR, "A", "U:Y"]},
+        "B": {"command": ["sh", "run"], "dir": "b", "prepare": "cp script run"},
+    }
+    case = make_case(
+        tmp_path,
+        chain(implicit),
+        partners,
+        meshes={"Own-Mesh": {"first": [2, 0], "last": [0, 0], "count": 3}},
+        signals={"z": {"data": "Z"}},
+        controls={"u": U | {"offset": "1"}},
+    )
+    (case.folder / "b").mkdir()
+    (case.folder / "b/script").write_text(f"exec {subprocess.list2cmdline(INTEGRATOR)} B Y:Z")
+    (case.folder / "b/precice-config.xml").symlink_to("../precice-config.xml")
+    x = np.array([2, 1, 0])
+    y = DT * np.cumsum(1 + RAMP if implicit else delayed(1 + RAMP, first=1))
+    z = DT * np.cumsum(y if implicit else delayed(y))
+    with driving(case, tmp_path) as driver:
+        assert driver.reset()["z"] == pytest.approx(x)
+        assert driver.step(u=4)["z"] == pytest.approx(1.4 * x + z[3])
+        assert driver.step(u=0)["z"] == pytest.approx(1.8 * x + z[7])
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_profiles_and_vertices_do_not_depend_on_the_decomposition(tmp_path, ranks):
+    held = U | {"ramp": False}
+    controls = {
+        "modes": held | {"profile": ["x", "y"]},
+        "each": held | {"per_vertex": True, "where": "y < 0.5"},
+        "jet": held | {"data": "V", "profile": "(1, x)"},
+        "free": held | {"data": "V", "per_vertex": True},
+    }
+    signals = {"y": {"data": "Y"}, "w": {"data": "W"}, "points": {"mesh": "A-Mesh"}}
+    partners = {"A": {"command": [*INTEGRATOR, "A", "U:Y", "V:W"], "ranks": ranks}}
+    case = make_case(tmp_path, pair(vectors=True), partners, controls=controls, signals=signals)
+    points, free = np.transpose([X, [0, 1, 0, 0]]), np.arange(8).reshape(4, 2)
+    with driving(case, tmp_path) as driver:
+        assert [c["shape"] for c in driver.hello["controls"]] == [[2], [3], [], [4, 2]]
+        assert driver.reset()["points"] == pytest.approx(points)
+        signals = driver.step(modes=[1, 5], each=[6, 7, 8], jet=2, free=free)
+        assert signals["y"] == pytest.approx(X + 0.4 * np.array([6, 5, 1 + 7, 2 + 8]))
+        jet = 2 * np.transpose([np.ones(4), X])
+        assert signals["w"] == pytest.approx(points + 0.4 * (jet + free))
+
+
+def test_each_episode_ramps_from_the_neutral_control(tmp_path):
+    with driving(make_case(tmp_path, pair(), task={"neutral": {"u": 2}}), tmp_path) as driver:
+        for _ in range(2):
+            driver.reset()
+            assert driver.step(u=6)["y"] == pytest.approx(X + DT * (3 + 4 + 5 + 6))
+
+
+def test_partner_gets_seed_and_parameters_at_its_start(tmp_path):
+    command = [*INTEGRATOR, "A", "U:Y", "--start", "{seed}"]
+    partners = {"A": {"command": command, "env": {"START": "{params.shift}"}}}
+    with driving(make_case(tmp_path, pair(end=0.4), partners), tmp_path) as driver:
+        assert driver.reset(7, shift=0.5)["y"] == pytest.approx(X + 7.5)
+        driver.step(u=1)
+        output = tmp_path / "fields"
+        assert driver.reset(2, shift=0.25, output=str(output))["y"] == pytest.approx(X + 2.25)
+        driver.step(u=1)
+        wait_until((output / "coupling/result").exists)
+    assert (output / "coupling/result").read_text() == "4 windows"
+
+
+def test_next_partner_starts_during_the_episode_and_is_replaced_if_killed(tmp_path):
+    """The configuration's own exchange folder holds a stale address, and its network is absent."""
+    xml = pair(link='exchange-directory="." network="absent0" port="1"')
+    partners = {"A": {"command": [*INTEGRATOR, "A", "U:Y", "--episode", "{episode}"]}}
+    case = make_case(tmp_path, xml, partners, ahead=1)
+    stale = case.folder / "precice-run/A-Control/00/address"
+    stale.parent.mkdir(parents=True)
+    stale.write_text("127.0.0.1:1\n")
+
+    def waiting(number):
+        file = tmp_path / f"an instance & more/coupling-{number}/started"
+        wait_until(lambda: file.exists() and file.read_text())
+        return psutil.Process(int(file.read_text()))
+
+    with driving(case, tmp_path) as driver:
+        driver.reset(5)
+        second = waiting(1)
+        assert driver.step(u=0)["y"] == pytest.approx(X + 5)
+        driver.reset(8)
+        assert driver.step(u=0)["y"] == pytest.approx(X + 8)
+        assert second.is_running()
+        third = waiting(2)
+        third.kill()
+        wait_until(lambda: third.status() == psutil.STATUS_ZOMBIE and third.num_threads() == 1)
+        driver.reset(3)
+        assert driver.step(u=0)["y"] == pytest.approx(X + 3)
+
+
+@pytest.mark.parametrize("arguments", [[], ["--episode", "{episode}"]], ids=["coupled", "waiting"])
+def test_standby_has_no_port_open_beyond_loopback(tmp_path, arguments):
+    partners = {"A": {"command": [*INTEGRATOR, "A", "U:Y", *arguments]}}
+    standby = tmp_path / "an instance & more/coupling-1"
+
+    def addresses():
+        links = (link for process in running_in(standby) for link in process.net_connections())
+        return {link.laddr.ip for link in links if link.status == psutil.CONN_LISTEN}
+
+    with driving(make_case(tmp_path, pair(), partners, ahead=1), tmp_path) as driver:
+        driver.reset()
+        wait_until((standby / "started").exists)
+        for _ in range(100):  # time for a partner that listens to begin
+            driver.step(u=0)
+        wait_until(lambda: addresses() <= {"127.0.0.1", "::1"}, 20)
+
+
+TASK = {"observe": ["y"], "reward": "total", "episode_steps": 5}
+SIGNALS = {"y": {"data": "Y"}, "total": {"data": "Y", "reduce": "sum"}}
+
+
+def test_a_death_costs_its_episode_only(tmp_path, caplog):
+    fates = tmp_path / "fates"
+    fates.write_text("partner\nlive\nparticipant\ncrash\nbridge\nfinish\nlive\nlive\nlive")
+    partners = {"A": {"command": [*INTEGRATOR, "A", "U:Y", "--fates", str(fates)]}}
+    run = train(make_case(tmp_path, pair(), partners, TASK, signals=SIGNALS), tmp_path / "run")
+    ends = [(row["end"], int(row["steps"])) for row in rows(run.folder)]
+    whole, lost = ("truncated", 5), ("lost", 2)
+    assert ends[:8] == [lost, whole, lost, ("diverged", 3), lost, ("truncated", 2), whole, whole]
+    for words in ("the last words", "A was ended by signal 9", "the mesh is tangled"):
+        assert words in caplog.text
+    wait_until(lambda: not running_in(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("command", "xml", "message"),
+    [
+        (["true"], pair(), "A exited with status 0 without ever coupling"),
+        (["sh", "-c", "echo no such mesh; exit 3"], pair(), "(?s)status 3.*no such mesh"),
+        (["no-such-solver"], pair(), "cannot start solver.precice.partners.A"),
+        (["echo", "{params.size}"], pair(), "which task.params does not give"),
+        (["echo", "{case}/precice-config.xml"], pair(), "Give a relative path"),
+        (["sleep", "600"], pair(link='colour="red"'), "(?s)Control exited.*colour"),
+    ],
+    ids=["uncoupled", "crash", "absent", "parameter", "original", "refused by preCICE"],
+)
+def test_bad_start_stops_the_run_with_its_cause(tmp_path, command, xml, message):
+    case = make_case(tmp_path, xml, {"A": {"command": command}}, TASK, signals=SIGNALS)
+    with pytest.raises(Error, match=message):
+        train(case, tmp_path / "run")
+    wait_until(lambda: not running_in(tmp_path))
+
+
+def test_partner_that_never_couples_is_given_up(tmp_path):
+    partners = {"A": {"command": ["sleep", "600"]}}
+    case = make_case(tmp_path, pair(), partners, TASK, signals=SIGNALS, start_timeout=1)
+    with pytest.raises(Error, match="start_timeout, 1 s"):
+        train(case, tmp_path / "run")
+    wait_until(lambda: not running_in(tmp_path))
+
+
+def test_heat_example_beats_constant_cooling(tmp_path):
+    require(conda_tool(), "needs micromamba, mamba or conda")
+    short = {
+        "solver.count": 1,
+        "task.episode_steps": 2000,
+        "agent.steps": 2000,
+        "agent.validate_every": 0,
+    }
+    run = train(load_case(EXAMPLE, short), tmp_path / "run")
+    result = evaluate(run.folder, episodes=1, overrides={"task.episode_steps": 200})
+    assert result["return"] > 0.85 * result["baseline_return"]  # both are negative
