@@ -7,6 +7,7 @@ import contextlib
 import functools
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -22,6 +23,7 @@ import psutil
 from drlcouple.errors import Error
 
 _GRACE_SECONDS = 3
+_STACK_FRAME = re.compile(r"\s*#?\d+\s+\S.*(\[0x[0-9a-f]+\]$| in [/~]| addr2line failed)")
 _reaper_lock = threading.Lock()
 
 
@@ -135,8 +137,10 @@ def describe_exit(status: int) -> str:
 def log_tail(log: Path, lines: int = 25) -> str:
     tail = []
     with contextlib.suppress(FileNotFoundError), log.open("rb") as stream:
-        stream.seek(max(0, log.stat().st_size - 8000))
-        tail = stream.read().decode(errors="replace").strip().splitlines()[-lines:]
+        stream.seek(max(0, log.stat().st_size - 40_000))
+        tail = stream.read().decode(errors="replace").strip().splitlines()
+    # A crash's stack would push out the lines that tell its cause.
+    tail = [line[:500] for line in tail if not _STACK_FRAME.match(line)][-lines:]
     if not tail:
         return f"Its log, {log}, is empty."
     return "\n".join([f"The end of {log}:", *(f"  | {line}" for line in tail)])

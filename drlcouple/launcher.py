@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import json
 import logging
 import os
@@ -28,6 +29,7 @@ from drlcouple.preparation import Recipe, prepare
 _LOG_BYTES = 64 << 20
 _AT_ONCE = 32
 _SWEEP_SECONDS = 10
+_STRAGGLER_SECONDS = 3  # from a rank's failure to the end of the others, at least
 _NODE = [sys.executable, "-I", "-S", node.__file__]
 
 log = logging.getLogger(__name__)
@@ -45,6 +47,13 @@ class _Instance:
     failure: Path  # where the first rank to fail leaves its status
     child: Child | None = None
     status: int | None = None
+
+    def first_failure(self) -> int | None:
+        try:
+            os.close(os.open(self.failure.parent, os.O_RDONLY))  # makes NFS ask its server again
+            return int(str(self.failure.readlink()))
+        except OSError:
+            return None
 
 
 class Launcher:
@@ -64,7 +73,8 @@ class Launcher:
         self._cleanup = contextlib.ExitStack()
         self._folders = folders.absolute()
         if self._engine.remote:
-            if self._folders.is_relative_to(tempfile.gettempdir()):  # which no other host sees
+            if self._folders.match(f"{glob.escape(tempfile.gettempdir())}/drlcouple-*"):
+                # A temporary folder, as of an evaluation, which no other host would see.
                 shared = cached("instances", [], lambda folder: None)
                 self._folders = self._cleanup.enter_context(scratch_folder(shared))
             used = {part.host for parts in self._places for part in parts}
@@ -85,10 +95,11 @@ class Launcher:
         """Start an instance in a fresh folder. Returns the token by which it will greet."""
         self.stop(slot)
         token, host = secrets.token_hex(8), self._places[slot][0].host
-        # A new name each time, since a network's file system remembers which ones it did not find.
         instance = _Instance(self._folders / f"failed-{secrets.token_hex(8)}")
         turn = max(time.monotonic(), self._turns.get(host, 0.0))
         self._turns[host] = turn + self._engine.spacing
+        if self._settings.ranks > 1 and not self._instances:
+            threading.Thread(target=self._end_stragglers, daemon=True).start()
         before = self._jobs.get(slot)
 
         def job() -> None:
@@ -138,16 +149,27 @@ class Launcher:
         return self._logs / f"{self._name}-{slot}.log"
 
     def status(self, slot: int) -> int | None:
-        """The exit status, negative for a signal, or None while it runs. Raises if it cannot."""
+        """The exit status, negative for a signal, or None while it runs.
+
+        Raises if the instance could not be started.
+        """
         instance, job = self._instances[slot], self._jobs[slot]
-        if not job.done():
-            return None
-        job.result()
-        own = instance.child.process.poll() if instance.child else None
-        if instance.status is None and own is not None:
-            first = int(str(instance.failure.readlink())) if instance.failure.is_symlink() else None
-            instance.status = self._engine.status(own, first, self._settings.ranks)
+        if instance.status is None and job.done():
+            job.result()
+            if instance.child and (own := instance.child.process.poll()) is not None:
+                first = instance.first_failure()
+                instance.status = self._engine.status(own, first, self._settings.ranks)
         return instance.status
+
+    def _end_stragglers(self) -> None:
+        """MPICH leaves ranks waiting for one that failed on another host, or before MPI_Init."""
+        before: set[Path] = set()
+        while not self._closing.wait(_STRAGGLER_SECONDS):
+            with contextlib.suppress(OSError):
+                failed = set(self._folders.glob("failed-*"))
+                late = [i.child for i in list(self._instances.values()) if i.failure in before]
+                end_children(filter(None, late))
+                before = failed
 
     def tail(self, slot: int) -> str:
         return log_tail(self._log(slot))
@@ -190,12 +212,12 @@ class Launcher:
                 wait_for(filter(None, going), seconds)
             finally:
                 self._end(list(self._instances.values()))
-            if self._stage and self._instances:
+            if self._stage and self._engine.tracks and self._instances:
                 self._sweep()
             self._instances.clear()
 
     def _sweep(self) -> None:
-        """Ranks that were killed could not remove their staged folders."""
+        """With a step, Slurm also kills the process that would remove its staged folder."""
         sweepers, file = [], self._logs / f"{self._name}-sweep.log"
         try:
             for host in {part.host for parts in self._places for part in parts}:

@@ -38,5 +38,7 @@ def partner_launch(partner: Case, own: Mapping[str, str], bridges: Mapping[str, 
 def bridge_variables(case: Case, launches: dict[str, Launch], template: Path) -> dict[str, str]:
     assert case.solver.precice
     params = case.task.params if isinstance(case.task.params, dict) else {}
-    orders = Orders(case.solver.precice, launches, str(template), str(case.folder), params)
+    orders = Orders(
+        case.solver.precice, launches, str(template), str(case.folder), params, case.task.neutral
+    )
     return {BRIDGE_VARIABLE: msgspec.json.encode(orders).decode()}

@@ -11,14 +11,12 @@ from msgspec.structs import replace
 
 from drlcouple.cache import cached
 from drlcouple.case import Case
-from drlcouple.cluster.hosts import cores, find_hosts
+from drlcouple.cluster.hosts import find_hosts
 from drlcouple.commands import run_to_end
 from drlcouple.environment import solver_environment
 from drlcouple.errors import Error
 from drlcouple.folders import fresh_copy
 from drlcouple.partners import bridge_variables, partner_cases, partner_launch
-
-__all__ = ["Recipe", "capacity", "check_paths", "cores", "prepare", "solver_count"]
 
 log = logging.getLogger(__name__)
 

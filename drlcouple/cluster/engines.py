@@ -148,7 +148,7 @@ def choose_engine(case: Case, hosts: Mapping[str, int], env: Mapping[str, str]) 
     kind, parallel = launcher_kind(case), case.solver.ranks > 1
     if kind == "local" and not parallel:
         return Engine()
-    name, *options = case.words("mpiexec") or ["mpiexec"]
+    name, *options = case.words("mpiexec") or [""]
     program = shutil.which(name, path=env["PATH"])
     if kind == "slurm":
         asked = parallel and program and "SLURM_MPI_TYPE" not in env

@@ -22,7 +22,8 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 ORDERS_VARIABLE = "DRLCOUPLE_NODE"
-GPU_VARIABLES = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+_AMD = "ROCR_VISIBLE_DEVICES"
+GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", _AMD)
 # By these an mpiexec notices an allocation, and spreads over it.
 ALLOCATION_VARIABLES = ("SLURM_JOBID", "SLURM_NODELIST", "PBS_NODEFILE", "PBS_ENVIRONMENT")
 MPI_VARIABLES = re.compile(r"(PMI|PMIX|OMPI|ORTE|PRTE|HYDI)_|MPI_LOCAL")
@@ -55,19 +56,19 @@ def share(items: Sequence[T], first: int, size: int, total: int) -> Sequence[T]:
     return items[start : max(start + 1, (first + size) * len(items) // total)]
 
 
-def own_gpus(env: Mapping[str, str], first: int, size: int, total: int) -> dict[str, str]:
-    named = [name for name in GPU_VARIABLES if name in env]
-    if named:
-        devices = env[named[0]].split(",")
-    else:
-        devices = [str(index) for index, _ in enumerate(Path("/dev").glob("nvidia[0-9]*"))]
-    if len(devices) < 2:
-        return {}
-    own = share(devices, first, size, total)
-    name, *others = named or ["CUDA_VISIBLE_DEVICES"]
-    # AMD's runtime applies ROCR_VISIBLE_DEVICES first, and the others count within it.
-    within = range(len(own)) if name == GPU_VARIABLES[0] else own
-    return {name: ",".join(own)} | dict.fromkeys(others, ",".join(map(str, within)))
+def own_gpus(
+    env: Mapping[str, str], first: int, size: int, total: int, devices: Path = Path("/dev")
+) -> dict[str, str]:
+    """The variables that narrow the visible GPUs to an instance's share."""
+    listed = {name: env[name].split(",") for name in GPU_VARIABLES if name in env}
+    nvidia = [str(index) for index, _ in enumerate(devices.glob("nvidia[0-9]*"))]
+    if nvidia:
+        listed.setdefault("CUDA_VISIBLE_DEVICES", nvidia)
+    own = {name: share(gpus, first, size, total) for name, gpus in listed.items() if len(gpus) > 1}
+    # Slurm sets all of them, whatever the make. On AMD's, the others count within this one.
+    if _AMD in own and not nvidia and (devices / "kfd").exists():
+        own = dict.fromkeys(listed, tuple(map(str, range(len(own[_AMD]))))) | {_AMD: own[_AMD]}
+    return {name: ",".join(gpus) for name, gpus in own.items()}
 
 
 def _core_of(cpu: int) -> tuple[int, ...]:
@@ -119,9 +120,24 @@ def _locked(path: Path, how: int, flags: int = os.O_DIRECTORY) -> Iterator[int]:
         os.close(descriptor)
 
 
+def _remove_after_use(home: Path) -> None:
+    """An mpiexec may kill all ranks at once, so this is left to a process that it cannot find."""
+    if child := os.fork():
+        os.waitpid(child, 0)
+        return
+    try:
+        os.setsid()
+        os.closerange(0, max(map(int, os.listdir("/dev/fd"))) + 1)  # noqa: PTH208
+        if not os.fork():
+            with _locked(home, fcntl.LOCK_EX):
+                shutil.rmtree(home)
+    finally:
+        os._exit(0)
+
+
 @contextlib.contextmanager
 def _staged(orders: Orders) -> Iterator[Path]:
-    """The instance's first rank on this node makes the copy, and its last removes it."""
+    """The instance's first rank on this node makes the copy, which goes with its last."""
     root = _stage_root(orders.stage)
     home = root / f"{_STAGED}{orders.name}"
     folder = home / Path(orders.folder).name
@@ -138,6 +154,7 @@ def _staged(orders: Orders) -> Iterator[Path]:
             raise OSError(f"solver.stage: {home} belongs to another user")
         with _locked(home / "copying", fcntl.LOCK_EX, os.O_RDWR | os.O_CREAT):
             if not folder.exists():
+                _remove_after_use(home)
                 # Importing the package would load NumPy.
                 copy = runpy.run_path(str(Path(__file__).parents[1] / "folders.py"))["fresh_copy"]
                 copy(Path(orders.template) if orders.template else None, home / "partial")
@@ -204,7 +221,7 @@ def _record(orders: Orders, status: int) -> int:
 
 def main() -> int:
     if ORDERS_VARIABLE not in os.environ:
-        sweep(_stage_root(sys.argv[1]))
+        sweep(Path(os.path.expandvars(sys.argv[1])))
         return 0
     orders, watch = Orders(*json.loads(os.environ.pop(ORDERS_VARIABLE))), _Watch()
     part, own = _position(orders)
