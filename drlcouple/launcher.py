@@ -27,6 +27,7 @@ from drlcouple.folders import fresh_copy
 from drlcouple.preparation import Recipe, prepare
 
 _LOG_BYTES = 64 << 20
+_LAST_BYTES = 8000
 _AT_ONCE = 32
 _SWEEP_SECONDS = 10
 _STRAGGLER_SECONDS = 3  # from a rank's failure to the end of the others, at least
@@ -47,6 +48,8 @@ class _Instance:
     failure: Path  # where the first rank to fail leaves its status
     child: Child | None = None
     status: int | None = None
+    log_start: int = 0  # where its output begins in the slot's log
+    trimmed: bytes = b""  # the end of what it wrote before the log was last trimmed
 
     def first_failure(self) -> int | None:
         try:
@@ -107,6 +110,8 @@ class Launcher:
                 before.exception()
             if not self._closing.wait(turn - time.monotonic()):
                 env = {SERVER_VARIABLE: str(server), INSTANCE_VARIABLE: token}
+                with contextlib.suppress(FileNotFoundError):
+                    instance.log_start = self._log(slot).stat().st_size
                 instance.child = self._spawn(slot, instance, self._recipe.env | env)
 
         self._instances[slot] = instance
@@ -174,15 +179,31 @@ class Launcher:
     def tail(self, slot: int) -> str:
         return log_tail(self._log(slot))
 
+    def last_words(self, slot: int) -> str:
+        """The end of what the slot's latest instance has written, and nothing of earlier ones."""
+        return self._last_bytes(slot).decode(errors="replace")
+
+    def _last_bytes(self, slot: int) -> bytes:
+        instance = self._instances[slot]
+        if not instance.child:
+            return b""
+        with contextlib.suppress(OSError), self._log(slot).open("rb") as stream:
+            stream.seek(max(instance.log_start, stream.seek(0, os.SEEK_END) - _LAST_BYTES))
+            return (instance.trimmed + stream.read(_LAST_BYTES))[-_LAST_BYTES:]
+        return instance.trimmed
+
     def trim_logs(self) -> None:
         """A week of a talkative solver would fill the disk, so only the latest output is kept."""
-        for file in map(self._log, self._instances):
+        for slot, instance in self._instances.items():
+            file = self._log(slot)
             with contextlib.suppress(OSError):  # such as a full disk, which truncating will ease
-                if file.stat().st_size > _LOG_BYTES:
+                if instance.child and file.stat().st_size > _LOG_BYTES:
                     with file.open("rb") as stream:
                         stream.seek(-_LOG_BYTES // 8, os.SEEK_END)
                         latest = stream.read()
+                    instance.trimmed = self._last_bytes(slot)
                     os.truncate(file, 0)
+                    instance.log_start = 0
                     file.with_suffix(".log.1").write_bytes(latest)
 
     def stop(self, slot: int) -> None:

@@ -151,6 +151,20 @@ def test_a_serial_solver_is_staged_too(tmp_path):
     wait_until(lambda: not [*(tmp_path / "ram").iterdir(), *(tmp_path / "solvers").iterdir()])
 
 
+def test_last_words_are_the_latest_instances_even_after_a_trim(tmp_path, monkeypatch):
+    case = case_with(command=["sh", "-c", "echo $DRLCOUPLE_INSTANCE"])
+    launcher = make_launcher(case, 1, tmp_path, tmp_path)
+    for _ in range(2):
+        token = launcher.start(0, tmp_path)
+        wait_until(lambda: launcher.status(0) == 0)
+        assert launcher.last_words(0) == f"{token}\n"
+    monkeypatch.setattr(module, "_LOG_BYTES", 24)
+    launcher.trim_logs()
+    assert not (tmp_path / "solver-0.log").read_text()
+    assert launcher.last_words(0) == f"{token}\n"
+    launcher.close([], 0)
+
+
 def test_a_crashs_stack_does_not_hide_its_cause(tmp_path):
     frames = [f"#{n}  Foam::solve() in /opt/libOpenFOAM.so\n" for n in range(40)]
     (tmp_path / "log").write_text("".join(["Courant Number max: 4e+31\n", *frames]))
