@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import zmq
+import zmq.backend
+from numpy.typing import ArrayLike
 
 from drlcouple import protocol
 from drlcouple.address import Address
@@ -23,6 +24,14 @@ _CONNECT_TIMEOUT_MS = 30_000
 # A reconnected socket could be talking to another server. Switching reconnection off would drop
 # an unread "stop", so it is put off for longer than any link outlives its server.
 _NEVER_MS = 1_000_000_000
+# Lending a frame to ZeroMQ wakes a thread to take it back, which costs more than copying this much.
+_COPIED_BYTES = 1 << 19
+_POLLIN, _DONTWAIT = int(zmq.POLLIN), int(zmq.DONTWAIT)  # pyzmq's enums are slow
+
+_Signals = Mapping[str, ArrayLike]
+
+# Without pyzmq's wrapper for draft options, which is a tenth of what a step costs a solver.
+send_frame: Callable[..., object] = zmq.backend.Socket.send
 
 
 class Channel:
@@ -37,8 +46,7 @@ class Channel:
         socket.connect_timeout = _CONNECT_TIMEOUT_MS
         socket.heartbeat_ivl = protocol.HEARTBEAT_MS
         socket.heartbeat_timeout = protocol.HEARTBEAT_TIMEOUT_MS
-        self._answers = zmq.Poller()
-        self._answers.register(socket, zmq.POLLIN)
+        self._answers = [(socket, _POLLIN)]
         self._monitor = socket.get_monitor_socket(
             zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED | _REFUSED
         )
@@ -52,24 +60,28 @@ class Channel:
             self.close(None)
             raise LinkError(f"the connection file has a bad endpoint or key: {error}") from None
 
-    def request(self, build: Callable[[], bytes]) -> bytes:
-        """Send a frame and wait, for as long as the server lives, for its answer."""
-        self._send(build())
+    def request(self, header: Mapping[str, Any], arrays: _Signals | None) -> bytearray:
+        """Send a message and wait, for as long as the server lives, for its answer.
+
+        The answer is the caller's own, so the controls in it can be written to.
+        """
+        self._send(protocol.encode(header, arrays))
         event = 0
         while True:
             # A receive's own timeout would start again at every signal that the process gets.
-            if self._answers.poll(100):
+            if zmq.zmq_poll(self._answers, 100):
                 if reply := self._socket.recv():  # an empty frame only probes the link
-                    return reply
+                    return bytearray(reply)
             elif event:  # only now, since the server's last words may come after the event
                 raise LinkError(self._explain(event))
             elif self._monitor.poll(0):
                 event = int(np.frombuffer(self._monitor.recv_multipart()[0], "u2", 1)[0])
 
     def _send(self, frame: bytes) -> None:
-        # After a refused handshake a send would block for ever. The monitor says what happened.
-        with suppress(zmq.Again):
-            self._socket.send(frame, zmq.DONTWAIT, copy=False)
+        try:
+            send_frame(self._socket, frame, _DONTWAIT, len(frame) < _COPIED_BYTES)
+        except zmq.Again:  # after a refused handshake, of which the monitor will tell
+            return
 
     def _explain(self, event: int) -> str:
         if event & _REFUSED:
@@ -95,19 +107,19 @@ class SharedChannel:
         self._channel: Channel | None = None
         self._comm = comm.Dup()  # keeps these broadcasts apart from the solver's own
 
-    def request(self, build: Callable[[], bytes]) -> bytes:
+    def request(self, header: Mapping[str, Any], arrays: _Signals | None) -> bytearray:
         reply = bytearray()
         if self._comm.rank == 0:
             try:
                 self._channel = self._channel or self._open()
-                reply += self._channel.request(build)
+                reply += self._channel.request(header, arrays)
             except (LinkError, TypeError, ValueError) as error:
                 reply += protocol.encode({"type": "error", "message": str(error)})
         size = np.array([len(reply)], np.int64)
         _sleep_until_done(self._comm.Ibcast(size))
         reply = reply or bytearray(int(size[0]))
         self._comm.Bcast(reply)
-        return bytes(reply)
+        return reply
 
     def close(self, goodbye: bytes | None) -> None:
         if self._channel:

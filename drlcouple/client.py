@@ -45,13 +45,13 @@ class Episode:
         header = {"type": "signals"}
         if diverged or terminated or truncated:
             header["end"] = "diverged" if diverged else "terminated" if terminated else "truncated"
-        reply = self._link._request(header, signals)
-        if reply.header["type"] != "act":
+        controls: dict[str, Any] | None = self._link._request(header, signals)
+        if controls is None:
             return None
-        return {
-            name: int(value) if value.dtype.kind == "i" and not value.ndim else value.copy()
-            for name, value in reply.arrays.items()
-        }
+        for name, value in controls.items():
+            if not value.ndim and value.dtype.kind == "i":
+                controls[name] = int(value)
+        return controls
 
 
 class Link:
@@ -74,13 +74,14 @@ class Link:
 
     def _request(
         self, header: Mapping[str, Any], arrays: Mapping[str, ArrayLike] | None = None
-    ) -> protocol.Message:
+    ) -> protocol.Arrays | None:
+        """The controls, if that is what the server answers."""
         assert self._channel
         try:
-            reply = protocol.decode(self._channel.request(lambda: protocol.encode(header, arrays)))
+            reply = protocol.decode(self._channel.request(header, arrays))
+            if reply.header["type"] == "act" and header["type"] == "signals":
+                return reply.arrays
             match reply.header:
-                case {"type": "act"} if header["type"] == "signals":
-                    pass
                 case {"type": "reset", "seed": int(), "purpose": str(), "params": dict()}:
                     self._episode, self._offered = None, Episode(self, reply.header)
                 case {"type": "stop"}:
@@ -95,7 +96,7 @@ class Link:
         except LinkError:
             self._close(None)
             raise
-        return reply
+        return None
 
     def _close(self, goodbye: bytes | None) -> None:
         channel, self._channel = self._channel, None

@@ -17,12 +17,14 @@ import zmq
 
 from drlcouple import protocol
 from drlcouple.address import Address
+from drlcouple.channel import send_frame
 from drlcouple.commands import scratch_folder
 from drlcouple.errors import Error
 
 _BATCH = 512  # messages read before the caller gets its turn
 _SUSPECT_SECONDS, _PROBE_SECONDS = 1.0, 0.01
-_NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE | zmq.NOBLOCK)
+_UNALIGNED_BYTES = 8192  # such frames lie anywhere in ZeroMQ's read buffer, which slows NumPy
+_POLLIN, _NOBLOCK, _MORE = int(zmq.POLLIN), int(zmq.NOBLOCK), int(zmq.SNDMORE | zmq.NOBLOCK)
 _OWN_FILES, _SPARE_FILES = 128, 32  # what the server opens itself: at most, and later on
 
 log = logging.getLogger(__name__)
@@ -70,13 +72,15 @@ class Hub:
             address.write(self.file)
             stack.callback(self.file.unlink, missing_ok=True)
             self._cleanup = stack.pop_all()
-        self._poller = zmq.Poller()
-        self._poller.register(router, zmq.POLLIN)
-        self._poller.register(self._monitor, zmq.POLLIN)
+        # Polling the monitor's descriptor spares system calls. It wakes only for what comes after
+        # the monitor was last found empty, as `_find_gone` leaves it.
+        self._disconnections: tuple[Any, int] = (self._monitor.fileno(), _POLLIN)
+        self._watched: list[tuple[Any, int]] = [(router, _POLLIN), self._disconnections]
         self._descriptors: dict[bytes, int] = {}
         self._closed: dict[int, float] = {}
         self._gone: set[bytes] = set()
         self._drained = self._probed = self.arrival = time.monotonic()
+        self._find_gone(self._probed)
 
     def _bind_private(self, path: Path) -> Address | None:
         """None if the path is too long for a Unix socket, or its file system has none."""
@@ -110,17 +114,18 @@ class Hub:
         return Address(endpoint, *(key.decode() for key in (server_key, *client_keys)))
 
     def poll(self, seconds: float) -> list[Event]:
-        """Wait for news, then read all there is. A peer's messages come before its going.
+        """Wait for news, then read it. A peer's messages come before its going.
 
+        A newcomer may be left for the next call, unless `seconds` is 0.
         Afterwards `arrival` is the earliest time at which these messages can have come.
         """
         start = time.monotonic()
         if self._closed or self._gone:
             seconds = min(seconds, _PROBE_SECONDS)
-        ready = dict(self._poller.poll(round(1000 * seconds)))
+        ready = zmq.zmq_poll(self._watched, round(1000 * seconds))
         now = time.monotonic()
         self.arrival = now if now - start > 2e-4 else self._drained
-        if self._monitor in ready or (self._closed and now - self._probed > _PROBE_SECONDS):
+        if self._disconnections in ready or (self._closed and now - self._probed > _PROBE_SECONDS):
             self._find_gone(now)
         events: list[Event] = []
         while len(events) < _BATCH:
@@ -134,10 +139,14 @@ class Hub:
                 self._gone.clear()
                 break
             events.append(Event(peer, self._read(peer)))
+            # Each peer sends one message at a time, and a receive that finds none is slow.
+            if seconds and len(events) == len(self._descriptors) and not self._gone:
+                self._drained = time.monotonic()
+                break
         return events
 
     def _read(self, peer: bytes) -> protocol.Message | protocol.MalformedError | None:
-        frame = self._socket.recv(copy=False)
+        frame = self._socket.recv(0, False)
         more = frame.more
         if more:
             self._socket.recv_multipart(copy=False)
@@ -145,8 +154,9 @@ class Hub:
             return None
         if more:
             return protocol.MalformedError("a message must be one frame")
+        view = frame.buffer
         try:
-            return protocol.decode(frame.buffer)
+            return protocol.decode(view if len(view) > _UNALIGNED_BYTES else bytearray(view))
         except protocol.MalformedError as error:
             return error
 
@@ -182,8 +192,8 @@ class Hub:
 
     def _send(self, peer: bytes, frame: bytes) -> None:
         try:
-            self._socket.send(peer, _MORE)
-            self._socket.send(frame, _NOBLOCK, copy=False)
+            send_frame(self._socket, peer, _MORE)
+            send_frame(self._socket, frame, _NOBLOCK)
         except zmq.ZMQError:
             self._gone.add(peer)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -32,6 +32,7 @@ _SHORT_HEADER_BYTES = 256
 
 Array = NDArray[Any]
 Arrays = dict[str, Array]
+_Entry = tuple[str, np.dtype[Any], tuple[int, ...]]
 _Placement = tuple[str, np.dtype[Any], tuple[int, ...], int]
 
 
@@ -48,17 +49,39 @@ class Message(NamedTuple):
 
 def encode(header: Mapping[str, Any], arrays: Mapping[str, ArrayLike] | None = None) -> bytes:
     listed = []
-    body: list[bytes | memoryview] = []
-    for name, value in (arrays or {}).items():
+    parts: list[Any] = [b""]
+    for name, value in arrays.items() if arrays else ():
         array = _wire_array(name, value)
-        listed.append((name, _CODES[array.dtype], array.shape))
-        body += [array.data, bytes(-array.nbytes % 8)]
-    packed = msgpack.packb({**header, "arrays": listed} if listed else header)
-    prefix = _PREFIX.pack(_MAGIC, VERSION, len(packed))
-    frame = b"".join([prefix, packed, bytes(-len(packed) % 8), *body])
-    if len(frame) > MAX_MESSAGE_BYTES:
-        raise ValueError(f"a message of {len(frame)} bytes is over the limit of 1 GiB")
-    return frame
+        listed.append((name, array.dtype, array.shape))
+        parts.append(array)
+        if array.nbytes % 8:
+            parts.append(bytes(-array.nbytes % 8))
+    kind = header.get("type")
+    plain = len(header) == 1 and type(kind) is str
+    parts[0] = _plain_head(kind, *listed) if plain else _head(header, listed)
+    return b"".join(parts)
+
+
+def _head(header: Mapping[str, Any], listed: Sequence[_Entry]) -> bytes:
+    """All that comes before the arrays."""
+    entries = [(name, _CODES[dtype], shape) for name, dtype, shape in listed]
+    packed = msgpack.packb({**header, "arrays": entries} if entries else header)
+    head: bytes = _PREFIX.pack(_MAGIC, VERSION, len(packed)) + packed + bytes(-len(packed) % 8)
+    size = len(head) + sum(_room(dtype, shape) for _, dtype, shape in listed)
+    if size > MAX_MESSAGE_BYTES:
+        raise ValueError(f"a message of {size} bytes is over the limit of 1 GiB")
+    return head
+
+
+@lru_cache(maxsize=256)
+def _plain_head(kind: str, *listed: _Entry) -> bytes:
+    """A step's header has only a type, and is the same from step to step."""
+    return _head({"type": kind}, listed)
+
+
+def _room(dtype: np.dtype[Any], shape: tuple[int, ...]) -> int:
+    size = math.prod(shape) * dtype.itemsize
+    return size + -size % 8
 
 
 def _wire_array(name: str, value: ArrayLike) -> Array:
@@ -73,22 +96,22 @@ def _wire_array(name: str, value: ArrayLike) -> Array:
     return array.astype({"b": "u1", "f": "<f8"}.get(array.dtype.kind, "<i8"))
 
 
-def decode(frame: bytes | memoryview) -> Message:
-    if len(frame) < _PREFIX.size or frame[:3] != _MAGIC:
+def decode(frame: bytes | bytearray | memoryview) -> Message:
+    came, start = len(frame), _PREFIX.size
+    magic, version, length = _PREFIX.unpack_from(frame) if came >= start else (b"", 0, 0)
+    if magic != _MAGIC:
         raise MalformedError("not a drlcouple message")
-    _, version, length = _PREFIX.unpack_from(frame)
     if version != VERSION:
         raise MalformedError(f"protocol version {version}, where {VERSION} is spoken")
-    if length > min(MAX_HEADER_BYTES, len(frame) - _PREFIX.size):
+    if length > MAX_HEADER_BYTES or length > came - start:
         raise MalformedError(f"a header of {length} bytes is cut short or over the limit of 16 MiB")
-    packed = bytes(frame[_PREFIX.size : _PREFIX.size + length])
     parse = _parse_cached if length <= _CACHED_HEADER_BYTES else _parse
-    header, placements, size = parse(packed)
-    if size != len(frame):
-        raise MalformedError(f"the header describes {size} bytes, but {len(frame)} came")
-    arrays: Arrays = {
-        name: np.ndarray(shape, dtype, frame, offset) for name, dtype, shape, offset in placements
-    }
+    header, placements, size = parse(bytes(frame[start : start + length]))
+    if size != came:
+        raise MalformedError(f"the header describes {size} bytes, but {came} came")
+    arrays: Arrays = {}
+    for name, dtype, shape, offset in placements:
+        arrays[name] = np.ndarray(shape, dtype, frame, offset)
     return Message(header, arrays)
 
 
@@ -158,8 +181,7 @@ def _parse(packed: bytes) -> tuple[dict[str, Any], list[_Placement], int]:
         if len(name) > MAX_NAME:
             raise MalformedError(f"a name has {len(name)} characters; the limit is {MAX_NAME}")
         placements[name] = (name, _DTYPES[code], shape, offset)
-        size = math.prod(shape) * _DTYPES[code].itemsize
-        offset += size + -size % 8
+        offset += _room(_DTYPES[code], shape)
     if offset > MAX_MESSAGE_BYTES:
         raise MalformedError(f"a message of {offset} bytes is over the limit of 1 GiB")
     return header, list(placements.values()), offset
