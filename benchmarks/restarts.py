@@ -9,6 +9,7 @@ episode, which is scaled up. The solver alone is a run of the episode less a run
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import os
 import re
 import subprocess
@@ -34,6 +35,8 @@ _CASE = Path(__file__).absolute().parent.parent / "examples" / "cylinder-openfoa
 _CONTROLS, _SAMPLED_CONTROLS, _PROBES = 80, 20, 151
 # As the case has them; the lead-in is the time steps that the adapter runs before an episode.
 _START, _INTERVAL, _STEPS_PER_CONTROL, _LEAD_IN = 4.0, 0.025, 3, 2
+_ALONE, _COUPLED = "The solver alone, start-up aside", "drlcouple"
+_APART = "drlcouple, with the server on a second core"
 _SIGNALS_TO_FILES = """
 functions
 {
@@ -107,7 +110,7 @@ def _coupled(case: Case, recipe: Recipe, folder: Path) -> float:
         return time.perf_counter() - start
 
 
-def _restart_each_episode(stock: Recipe, folder: Path) -> float:
+def _each_episode(stock: Recipe, folder: Path) -> float:
     start = time.perf_counter()
     fresh_copy(stock.template, folder)
     _solve(stock, folder, _CONTROLS * _STEPS_PER_CONTROL, _SIGNALS_TO_FILES)
@@ -115,7 +118,7 @@ def _restart_each_episode(stock: Recipe, folder: Path) -> float:
     return time.perf_counter() - start
 
 
-def _restart_each_control(stock: Recipe, folder: Path) -> float:
+def _each_control(stock: Recipe, folder: Path) -> float:
     fresh_copy(stock.template, folder)
     start = time.perf_counter()
     for step in range(_SAMPLED_CONTROLS):
@@ -128,27 +131,38 @@ def _restart_each_control(stock: Recipe, folder: Path) -> float:
 
 def run(repeats: int) -> str:
     case, cores = load_case(_CASE, learning=False), os.sched_getaffinity(0)
-    with tempfile.TemporaryDirectory(prefix="drlcouple-") as name:
-        folder = Path(name)
+    with tempfile.TemporaryDirectory(prefix="drlcouple-") as scratch:
+        folder = Path(scratch)
         # Prepared for as many solvers as there are cores, each gets one thread.
         coupled, stock = _variants(prepare(case, len(cores), folder), folder)
-        contestants: dict[str, Callable[[Path], float]] = {
-            "The solver alone, start-up aside": partial(_alone, stock),
-            "drlcouple": partial(_coupled, case, coupled),
-            "Stand-in that restarts for each episode": partial(_restart_each_episode, stock),
-            "Stand-in that restarts for each control step": partial(_restart_each_control, stock),
+        core, other = max(cores), min(cores)
+        apart = dataclasses.replace(coupled, command=["taskset", "-c", str(core), *coupled.command])
+        # With the core of this process, which is the solver's too unless its command says another
+        contestants: dict[str, tuple[Callable[[Path], float], int]] = {
+            _ALONE: (partial(_alone, stock), core),
+            _APART: (partial(_coupled, case, apart), other),
+            _COUPLED: (partial(_coupled, case, coupled), core),
+            "Stand-in that restarts for each episode": (partial(_each_episode, stock), core),
+            "Stand-in that restarts for each control step": (partial(_each_control, stock), core),
         }
-        os.sched_setaffinity(0, {max(cores)})
+        # The first two differ little, so each plays twice, in an order that cancels a drift.
+        order = [_APART, _ALONE, *contestants]
+        times = {name: np.zeros(repeats) for name in contestants}
         try:
-            rounds = [
-                [play(folder / "run") for play in contestants.values()] for _ in range(repeats)
-            ]
+            for repeat, name in itertools.product(range(repeats), order):
+                play, where = contestants[name]
+                os.sched_setaffinity(0, {where})
+                times[name][repeat] += play(folder / "run") / order.count(name)
         finally:
             os.sched_setaffinity(0, cores)
-    seconds = np.array(rounds).T
     rows = [
-        [name, spread(3600 / own), spread(own / seconds[0] - 1, "+.1%"), ratio(own, seconds[1])]
-        for name, own in zip(contestants, seconds, strict=True)
+        [
+            name,
+            spread(3600 / own),
+            "" if name == _ALONE else spread(own / times[_ALONE] - 1, "+,.1%"),
+            "" if name in (_ALONE, _APART, _COUPLED) else ratio(own, times[_COUPLED]),
+        ]
+        for name, own in times.items()
     ]
     header = ["Episodes an hour", "Time added to the solver's own", "drlcouple's speed-up"]
     return table(["", *header], rows)

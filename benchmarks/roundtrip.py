@@ -33,22 +33,22 @@ from drlcouple.usercode import UserCode
 
 _HERE = Path(__file__).absolute().parent
 # The values in a message, and the round trips that are timed after a quarter as many to warm up
-_SIZES = {"151 values": (151, 1200), "166 KB": (20_750, 400), "16 MB": (2_000_000, 8)}
+_SIZES = {"151 values": (151, 2000), "166 KB": (20_750, 600), "16 MB": (2_000_000, 12)}
 _PATIENCE_SECONDS = 30
 
 Trips = Callable[[int], None]  # makes that many round trips
-Server = Iterator[tuple[Trips, list[str], dict[str, str]]]  # and its client's arguments, variables
+Server = tuple[Trips, list[str], dict[str, str]]  # with its client's arguments and variables
 
 
 @contextlib.contextmanager
-def _echo(folder: Path, values: int) -> Server:
+def _echo(folder: Path, values: int) -> Iterator[Server]:
     copy, more = 8 * values < zmq.COPY_THRESHOLD, int(zmq.SNDMORE)
     with zmq.Context() as context, context.socket(zmq.ROUTER) as socket:
         socket.rcvtimeo = 1000 * _PATIENCE_SECONDS
 
         def trips(count: int) -> None:
             for _ in range(count):
-                peer, frame = socket.recv(), socket.recv(copy=copy)
+                peer, frame = socket.recv(), socket.recv(0, copy)
                 socket.send(peer, more)
                 socket.send(frame)
 
@@ -58,14 +58,14 @@ def _echo(folder: Path, values: int) -> Server:
 
 
 @contextlib.contextmanager
-def _hub(folder: Path, values: int) -> Server:
+def _hub(folder: Path, values: int) -> Iterator[Server]:
     reset = {"type": "reset", "seed": 0, "purpose": "test", "params": {}}
     controls = {"jet": np.array(0.0)}
     with contextlib.closing(Hub()) as hub:
 
         def trips(count: int) -> None:
             for _ in range(count):
-                [(peer, message)] = hub.poll(_PATIENCE_SECONDS) or hub.poll(_PATIENCE_SECONDS)
+                [(peer, message)] = hub.poll(_PATIENCE_SECONDS)
                 assert isinstance(message, Message)
                 if message.arrays:
                     hub.send(peer, {"type": "act"}, controls)
@@ -77,14 +77,14 @@ def _hub(folder: Path, values: int) -> Server:
 
 
 @contextlib.contextmanager
-def _whole(folder: Path, values: int) -> Server:
+def _whole(folder: Path, values: int) -> Iterator[Server]:
     case, file = build_case({}, folder, learning=False), folder / "connection"
     with collecting(case, Task(case, UserCode(case)), 1, None, file=file) as collector:
         yield Baseline(collector, None).play, [], {SERVER_VARIABLE: str(file)}
 
 
 def _microseconds(
-    server: contextlib.AbstractContextManager[tuple[Trips, list[str], dict[str, str]]],
+    server: contextlib.AbstractContextManager[Server],
     client: list[str],
     env: dict[str, str],
     count: int,

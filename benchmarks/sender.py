@@ -22,9 +22,9 @@ def echo(frame: bytes, endpoint: str) -> None:
     copy = len(frame) < zmq.COPY_THRESHOLD
     with zmq.Context() as context, context.socket(zmq.DEALER) as socket:
         socket.connect(endpoint)
-        socket.send(frame, copy=copy)
-        while len(socket.recv(copy=copy)):
-            socket.send(frame, copy=copy)
+        socket.send(frame, 0, copy)
+        while len(socket.recv(0, copy)):
+            socket.send(frame, 0, copy)
 
 
 if __name__ == "__main__":
