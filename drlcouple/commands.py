@@ -22,6 +22,9 @@ import psutil
 
 from drlcouple.errors import Error
 
+_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+# Ends that are not the process's own doing. A shell reports signal n as 128 + n.
+OUTSIDE_STATUSES = {status for n in _OUTSIDE for status in (-n, 128 + n)}
 _GRACE_SECONDS = 3
 _STACK_FRAME = re.compile(r"\s*#?\d+\s+\S.*(\[0x[0-9a-f]+\]$| in [/~]| addr2line failed)")
 _reaper_lock = threading.Lock()

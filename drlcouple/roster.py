@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import logging
-import signal
+import re
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from drlcouple.case import SolverSettings
-from drlcouple.commands import describe_exit
+from drlcouple.commands import OUTSIDE_STATUSES, describe_exit
 from drlcouple.errors import Error
 from drlcouple.experience import End
 from drlcouple.hub import Hub
@@ -18,8 +18,7 @@ from drlcouple.launcher import Launcher
 from drlcouple.patience import Patience, Wait
 from drlcouple.protocol import Arrays, MalformedError, Message
 
-_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-_OUTSIDE_STATUSES = {status for n in _OUTSIDE for status in (-n, 128 + n)}  # 128 + n: from a shell
+_CUT_LINK = re.compile(r"the server at .* is gone")  # what each client says before it fails
 _STATUS_SECONDS = 10  # from a broken link to the exit status that explains it
 _GOODBYE_SECONDS = 300  # from a goodbye to the exit, for a solver that still has files to write
 _BARREN_STARTS = 3
@@ -222,15 +221,18 @@ class Roster:
         status = self._launcher.status(slot.index)
         if status is None and (slot.deadline is None or now < slot.deadline):
             return
-        cause = "its link broke" if status is None else f"it {describe_exit(status)}"
-        outside = status is None or status in _OUTSIDE_STATUSES
+        cut = status is None or bool(_CUT_LINK.search(self._launcher.last_words(slot.index)))
+        cause = "its link broke" if cut else f"it {describe_exit(status or 0)}"
+        outside = cut or status in OUTSIDE_STATUSES
         if slot.unexplained:
             slot.unexplained = False
             yield slot, Left("lost" if outside else "diverged" if status else "truncated", cause)
         barren = slot.controls == slot.controls_at_start
         slot.barren_starts = slot.barren_starts + 1 if barren else 0
-        killed = status in _OUTSIDE_STATUSES
-        allowed = _KILLED_STARTS if killed else _BARREN_STARTS if slot.controls or outside else 1
+        killed = status in OUTSIDE_STATUSES
+        allowed = (
+            _KILLED_STARTS if killed else _BARREN_STARTS if slot.controls or status is None else 1
+        )
         if slot.barren_starts >= allowed:
             if slot.farewell:
                 cause = slot.farewell

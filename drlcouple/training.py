@@ -57,19 +57,24 @@ def train(
             _train(run, case, code, launch)
         return run
     case = case if isinstance(case, Case) else load_case(case, overrides)
+    code = vet(case, init_from, launch)
     case = _resolved(case, solver_count(case) if launch else case.solver.count or 1)
-    code = UserCode(case)
-    # Whatever can be found wrong by now leaves no folder behind.
-    Task(case, code)
-    if launch:
-        check_paths(case)
-    if init_from:
-        Run(init_from).checkpoint()
     with claimed(out or Run.new_folder(case), reuse=resume) as folder:
         run = Run.create(folder, case, code, init_from)
         log.info("Run folder: %s", run.folder)
         _train(run, case, code, launch)
     return run
+
+
+def vet(case: Case, init_from: Path | None, launch: bool = True) -> UserCode:
+    """Raise whatever can be found wrong before there is a run folder or a solver."""
+    find_agent(case.agent.algo).check(case.agent)
+    Task(case, code := UserCode(case))
+    if launch:
+        check_paths(case)
+    if init_from:
+        Run(init_from).checkpoint()
+    return code
 
 
 def _train(run: Run, case: Case, code: UserCode, launch: bool) -> None:
@@ -123,7 +128,6 @@ def _train(run: Run, case: Case, code: UserCode, launch: bool) -> None:
 def _resolved(case: Case, count: int) -> Case:
     """The case with the defaults that depend on the machine or the algorithm filled in."""
     agent, task = find_agent(case.agent.algo), case.task
-    agent.check(case.agent)
     if agent.choices_only and not task.levels:
         task = replace(task, levels=7)
     solver = replace(case.solver, count=count)

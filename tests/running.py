@@ -40,15 +40,3 @@ def wait_until(condition, seconds=120):
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.02)
-
-
-def sound_rows(run):
-    """The episodes, once it is certain that none is torn, repeated or out of order."""
-    episodes = rows(run)
-    assert all(None not in (*row, *row.values()) for row in episodes)
-    assert [int(row["episode"]) for row in episodes] == list(range(len(episodes)))
-    assert len({(row["solver"], row["seed"]) for row in episodes}) == len(episodes)
-    for column in ("total_steps", "seconds"):
-        values = [float(row[column]) for row in episodes]
-        assert values == sorted(values)
-    return episodes

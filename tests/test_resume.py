@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.soak import sound_rows
 from drlcouple import Error
 from drlcouple.agent import find_agent
 from drlcouple.case import load_case
@@ -22,7 +23,7 @@ from drlcouple.run import Run
 from drlcouple.spec import Part, Spec
 from drlcouple.usercode import UserCode
 from drlcouple_agents.adam import Adam
-from running import CLI, cli, rows, sound_rows, toy, train_on, wait_until
+from running import CLI, cli, rows, toy, train_on, wait_until
 
 SMALL = {"task__episode_steps": 5, "agent__steps": 40, "agent__rollout_steps": 10}
 

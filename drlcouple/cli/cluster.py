@@ -45,28 +45,21 @@ def submit(
     **options: Any,
 ) -> None:
     """Train CASE in a Slurm job that queues itself again until the run is complete."""
-    from drlcouple.agent import find_agent
     from drlcouple.case import load_case
     from drlcouple.cluster.batch import batch_script, job_options
     from drlcouple.commands import output_of
     from drlcouple.preparation import check_paths
     from drlcouple.resuming import latest_run, resumed_case
     from drlcouple.run import DEFAULT_HOME, Run, claimed
-    from drlcouple.task import Task
-    from drlcouple.usercode import UserCode
+    from drlcouple.training import vet
 
     changes = overrides(assignments, options)
     out = out or (latest_run(case) if resume else None)
     if resume and out and Run.begun(out):
         loaded = resumed_case(Run(out), case, changes)
+        check_paths(loaded)
     else:
-        loaded = load_case(case, changes)
-        # Mistakes are found now, and not after hours in the queue.
-        find_agent(loaded.agent.algo).check(loaded.agent)
-        Task(loaded, UserCode(loaded))
-        if init_from:
-            Run(init_from).checkpoint()
-    check_paths(loaded)
+        vet(loaded := load_case(case, changes), init_from)  # not after hours in the queue
     job = job_options(loaded, time, warning, sbatch)
     train = [str(case.absolute()), *(f"--set={text}" for text in assignments)]
     train += [f"--{name}={value}" for name, value in options.items() if value is not None]

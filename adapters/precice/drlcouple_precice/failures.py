@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import signal
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from subprocess import Popen
 from typing import NamedTuple
 
-from drlcouple.commands import describe_exit, log_tail
+from drlcouple.commands import OUTSIDE_STATUSES, describe_exit, log_tail
 from drlcouple.errors import Error
 
-_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _BEREAVED = "the other participant exited"  # what preCICE says when a connection breaks
 _STATUS_SECONDS = 5
 _LINES = 22  # the server shows the last 25 of the bridge's log
@@ -24,8 +22,7 @@ class Member(NamedTuple):
 
     @property
     def killed(self) -> bool:
-        status = self.process.poll()
-        return any(status in (-number, 128 + number) for number in _OUTSIDE)
+        return self.process.poll() in OUTSIDE_STATUSES
 
     @property
     def suspect(self) -> bool:

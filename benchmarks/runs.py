@@ -1,0 +1,46 @@
+"""Throw-away training runs."""
+
+import contextlib
+import csv
+import io
+import json
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from drlcouple.shipped import shipped
+from drlcouple.training import train
+
+
+def example(name: str) -> Path:
+    return shipped("examples") / name / "case.toml"
+
+
+def script(name: str, *arguments: object) -> list[str]:
+    """The command that runs a solver of this folder."""
+    return [sys.executable, str(Path(__file__).with_name(name)), *map(str, arguments)]
+
+
+@contextlib.contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="drlcouple-bench-") as folder:
+        yield Path(folder) / "run"
+
+
+@contextlib.contextmanager
+def trained(case: Path | None, keys: Mapping[str, Any], **options: Any) -> Iterator[Path]:
+    with scratch() as folder:
+        with contextlib.redirect_stdout(io.StringIO()):
+            train(case, folder, overrides=keys, **options)
+        yield folder
+
+
+def summary(run: Path) -> dict[str, Any]:
+    return dict(json.loads((run / "summary.json").read_text()))
+
+
+def column(run: Path, table: str, name: str) -> list[float]:
+    with (run / f"{table}.csv").open(newline="") as file:
+        return [float(row[name]) for row in csv.DictReader(file)]
