@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +16,8 @@ from drlcouple.errors import Error
 from drlcouple.protocol import Array, Arrays
 from drlcouple.scaling import Scaling
 
-_TILE_ROWS = 16
+_NOISE_STEPS = 32
+_TILE_ROWS = 32
 _TILE_VALUES = 1 << 14
 
 
@@ -33,45 +36,69 @@ class Actor:
         With `tiled`, a slot always has the same row of a batch of the same size, so that its
         actions do not depend on which other solvers happened to be ready.
         """
-        inputs = [self._inputs(episode) for episode in episodes]
-        if not tiled:
-            ends = np.cumsum([len(observation) for observation, _, _ in inputs]).tolist()
-            batch = [np.concatenate(column) for column in zip(*inputs, strict=True)]
-            return self._act(batch, list(map(slice, [0, *ends], ends)))
-        tiles: dict[tuple[int, int], list[int]] = {}
-        decisions: dict[int, Decision] = {}
-        for index, (episode, (observation, _, _)) in enumerate(zip(episodes, inputs, strict=True)):
-            rows = min(_TILE_ROWS, _TILE_VALUES // observation.size)
-            if len(observation) > 1 or rows < 2:
-                [decisions[index]] = self._act(inputs[index], [slice(None)])
+        groups: dict[tuple[int, int], list[Episode]] = {}  # by tile, and its rows
+        for episode in episodes:
+            assert episode.observation is not None
+            rows = min(_TILE_ROWS, _TILE_VALUES // episode.observation.size)
+            if not tiled:
+                key = 0, 0
+            elif len(episode.observation) > 1 or rows < 2:
+                key = episode.slot, 0
             else:
-                tiles.setdefault((episode.slot // rows, rows), []).append(index)
-        for (_, rows), members in tiles.items():
-            places = [slice(row := episodes[i].slot % rows, row + 1) for i in members]
-            batch = [np.zeros((rows, a.shape[1]), np.float32) for a in inputs[members[0]]]
-            for index, place in zip(members, places, strict=True):
-                for column, value in zip(batch, inputs[index], strict=True):
-                    column[place] = value
-            decisions |= zip(members, self._act(batch, places), strict=True)
-        return [decisions[index] for index in range(len(episodes))]
+                key = episode.slot // rows, rows
+            groups.setdefault(key, []).append(episode)
+        decisions: dict[Episode, Decision] = {}
+        for (_, rows), members in groups.items():
+            decisions.update(zip(members, self._act(members, rows), strict=True))
+        return [decisions[episode] for episode in episodes]
+
+    def _act(self, episodes: list[Episode], rows: int) -> list[Decision]:
+        """In a tile of that many rows, or if that is 0, in one just large enough."""
+        observations, noises, memories = zip(*map(self._inputs, episodes), strict=True)
+        scaled = self.scaling.observations(np.concatenate(observations))
+        batch = [scaled, np.concatenate(noises), np.concatenate(memories)]
+        if rows:
+            starts = [episode.slot % rows for episode in episodes]
+            ends, places = [start + 1 for start in starts], np.array(starts)
+            for index, values in enumerate(batch):
+                batch[index] = np.zeros((rows, values.shape[1]), np.float32)
+                batch[index][places] = values
+        else:
+            ends = list(itertools.accumulate(map(len, observations)))
+            starts = [0, *ends[:-1]]
+        action, likelihood, memory = self.policy.act(*batch)
+        if not np.isfinite(action).all():
+            raise Error("the policy's action is not finite: try a lower agent.learning_rate")
+        return [
+            Decision(action[at], likelihood[at], memory[at], self.version)
+            for at in map(slice, starts, ends)
+        ]
 
     def _inputs(self, episode: Episode) -> tuple[Array, Array, Array]:
         assert episode.observation is not None
         agents = len(episode.observation)
-        shape = (agents, self.policy.noise_size)
-        if episode.plan.purpose == "train":
-            noise = episode.rng.standard_normal(shape, np.float32)
-            if (kept := self.noise_correlation) and episode.noise is not None:
-                noise = kept * episode.noise + math.sqrt(1 - kept**2) * noise
-            episode.noise = noise
-        else:
-            noise = np.zeros(shape, np.float32)
+        if not episode.noise:
+            episode.noise = self._draw(episode, (agents, self.policy.noise_size))
         if episode.memory is None:
             episode.memory = np.zeros((agents, self.policy.memory_size), np.float32)
-        return self.scaling.observations(episode.observation), noise, episode.memory
+        return episode.observation, episode.noise.pop(), episode.memory
 
-    def _act(self, batch: Sequence[Array], places: Sequence[slice]) -> list[Decision]:
-        action, likelihood, memory = self.policy.act(*batch)
-        if not np.isfinite(action).all():
-            raise Error("the policy's action is not finite: try a lower agent.learning_rate")
-        return [Decision(action[at], likelihood[at], memory[at], self.version) for at in places]
+    def _draw(self, episode: Episode, shape: tuple[int, int]) -> list[Array]:
+        """The noise of the next few steps, the last first."""
+        if episode.plan.purpose != "train":
+            return [np.zeros(shape, np.float32)] * _NOISE_STEPS
+        noise = episode.rng.standard_normal((1 + _NOISE_STEPS, math.prod(shape)), np.float32)
+        if episode.latest_noise is not None:
+            noise[0] = episode.latest_noise
+        noise = _smoothing(self.noise_correlation) @ noise
+        episode.latest_noise = noise[-1]
+        return list(noise.reshape(_NOISE_STEPS, *shape)[::-1])
+
+
+@functools.cache
+def _smoothing(kept: float) -> Array:
+    """x[t] = kept·x[t − 1] + √(1 − kept²)·w[t], as a matrix on x[0], w[1], w[2], …"""
+    age = np.arange(1, 1 + _NOISE_STEPS)[:, None] - np.arange(1 + _NOISE_STEPS)
+    matrix = np.where(age >= 0, kept ** np.abs(age), 0).astype(np.float32)
+    matrix[:, 1:] *= math.sqrt(1 - kept**2)
+    return matrix

@@ -61,7 +61,8 @@ class Episode:
         self.cause = ""  # why it diverged or was lost
         self.observation: Array | None = None
         self.memory: Array | None = None
-        self.noise: Array | None = None
+        self.noise: list[Array] = []  # drawn ahead
+        self.latest_noise: Array | None = None
         self.controls: Arrays = {}
         self.in_flight = False  # a control is out, and its signals have not come back
         self.trajectory: list[Arrays] = []
@@ -81,7 +82,7 @@ class Episode:
         step = self._complete(reward)
         if step:
             self._suspect.append(step)
-        self._total += float(reward.sum()) / len(reward)
+        self._total += reward.item() if len(reward) == 1 else float(reward.mean())
         if self.plan.rewarded:
             self._rewards.append(reward)
         self.observation = observation

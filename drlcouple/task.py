@@ -159,7 +159,9 @@ class Task:
             wanted = "a number" if agents == 1 else f"a number, or one for each of {agents} agents"
             got = f"shape {reward.shape}" if reward.dtype.kind in "biuf" else f"{value!r:.80}"
             raise Error(f"the reward {name!r} must be {wanted}; got {got}")
-        return np.full(agents, reward.ravel(), np.float64)
+        rewards = np.empty(agents)
+        rewards[:] = reward.ravel()
+        return rewards
 
     def terminated(self, signals: Arrays, controls: Arrays) -> bool:
         return bool(self._terminate and np.any(self._terminate(*_private(signals, controls))))

@@ -88,10 +88,11 @@ class UserCode:
         mains = {file: _plain(Path(str(module.__file__))) for file, module in self._modules.items()}
         roots = {_plain(self._case.folder), *(main.parent for main in mains.values())}
         files = {path for main in mains.values() for path in main.parent.glob("*.py")}
+        inside = tuple(os.path.join(root, "") for root in roots)  # noqa: PTH118
         files |= {
             path
-            for path in self._opened | set(_imported_files().values())
-            if any(map(path.is_relative_to, roots)) and not _installed(path)
+            for path in (self._opened | set(_imported_files().values()) if mains else ())
+            if str(path).startswith(inside) and not _installed(path)
         }
         for pattern in self._case.task.files:
             files |= set(map(_plain, self._case.matches("task.files", pattern)))

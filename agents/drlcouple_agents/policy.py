@@ -34,11 +34,10 @@ class FrozenPolicy:
         self.noise_size, self.memory_size = policy.noise_size, policy.memory_size
 
     def act(self, observation: Array, noise: Array, memory: Array) -> tuple[Array, Array, Array]:
-        inputs = (
-            torch.from_numpy(array).to(self._device) for array in (observation, noise, memory)
-        )
         with torch.inference_mode():
-            action, likelihood, memory = (t.cpu().numpy() for t in self._policy.forward(*inputs))
+            inputs = [torch.as_tensor(a, device=self._device) for a in (observation, noise, memory)]
+            outputs = self._policy.forward(*inputs)
+            action, likelihood, memory = [tensor.cpu().numpy() for tensor in outputs]
         return action, likelihood, memory
 
     def to_onnx(self, observation_size: int) -> bytes:

@@ -88,7 +88,7 @@ class PPO(Agent):
         steering = True
         for _ in range(settings.epochs):
             order = torch.as_tensor(self.rng.permutation(count), device=self.device)
-            shuffled = (column[:, order].tensor_split(pieces, 1) for column in batch)
+            shuffled = (column.index_select(1, order).tensor_split(pieces, 1) for column in batch)
             results = [self._step(Batch(*piece), steering) for piece in zip(*shuffled, strict=True)]
             kl, value_loss = np.mean(results, 0).tolist()
             # Once the policy has moved far enough, only the critic goes on learning.
@@ -140,10 +140,12 @@ class PPO(Agent):
         share = counted / counted.sum().clamp(min=1)
         if not steering:
             recalled = tuple(tensor.detach() for tensor in recalled)
-        loss = value_loss = share @ (self.critic(observation, *recalled)[:, 0] - target).square()
+        loss = value_loss = (
+            share @ (self.critic.forward(observation, *recalled)[:, 0] - target).square()
+        )
         kl = 0.0
         if steering:
-            outputs = policy.network(observation, *recalled)
+            outputs = policy.network.forward(observation, *recalled)
             log_ratio = (policy.log_likelihood(outputs, action) - before).clamp(-20, 20)
             ratio = log_ratio.exp()
             clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)

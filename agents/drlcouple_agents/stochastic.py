@@ -54,18 +54,22 @@ class StochasticPolicy(Policy):
     ) -> tuple[Tensor, Tensor, Tensor]:
         recalled, memory = self.recall(observation[None], memory)
         outputs = self.network.forward(observation, *recalled)
-        split = self._continuous
-        action = torch.addcmul(outputs[:, :split], self.log_noise.exp(), noise[:, :split])
-        if self._choices:
-            gumbel = -torch.log(-torch.special.log_ndtr(noise[:, split:]))
-            scores = (outputs[:, split:] + gumbel).split(self._choices, 1)
-            action = torch.cat([action, *(s.argmax(1, keepdim=True) for s in scores)], 1)
+        split, deviation = self._continuous, self.log_noise.exp()
+        if not self._choices:
+            return torch.addcmul(outputs, deviation, noise), self._log_density(noise), memory
+        gumbel = -torch.log(-torch.special.log_ndtr(noise[:, split:]))
+        scores = (outputs[:, split:] + gumbel).split(self._choices, 1)
+        action = torch.addcmul(outputs[:, :split], deviation, noise[:, :split])
+        action = torch.cat([action, *(s.argmax(1, keepdim=True) for s in scores)], 1)
         return action, self.log_likelihood(outputs, action), memory
 
+    def _log_density(self, errors: Tensor) -> Tensor:
+        """Of continuous actions that lie so many deviations from their means."""
+        return torch.addcmul(-HALF_LOG_TAU - self.log_noise, errors, errors, value=-0.5).sum(1)
+
     def log_likelihood(self, outputs: Tensor, action: Tensor) -> Tensor:
-        split, log_noise = self._continuous, self.log_noise
-        error = (action[:, :split] - outputs[:, :split]) * (-log_noise).exp()
-        total = -0.5 * error.square().sum(1) - (log_noise.sum() + split * HALF_LOG_TAU)
+        split = self._continuous
+        total = self._log_density((action[:, :split] - outputs[:, :split]) / self.log_noise.exp())
         for column, logs in enumerate(self._choice_logs(outputs), split):
             total = total + logs.gather(1, action[:, column, None].long())[:, 0]
         return total
