@@ -7,8 +7,8 @@ from geometry import CENTRE, Array, probes
 
 Arrays = Mapping[str, Array]
 
-_POINTS = probes() - CENTRE
-OPPOSITE = np.abs(_POINTS[:, None] * [1, -1] - _POINTS).sum(2).argmin(1)  # of each probe
+_X, _Y = (probes() - CENTRE).round(9).T
+OPPOSITE = np.lexsort((-_Y, _X))[np.lexsort((_Y, _X)).argsort()]  # each probe's mirror image
 
 
 def mirror(signals: Arrays, controls: Arrays) -> tuple[Arrays, Arrays]:
