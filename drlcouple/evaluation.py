@@ -22,7 +22,7 @@ from drlcouple.errors import Error
 from drlcouple.frozen import refuse_changes
 from drlcouple.launcher import make_launcher
 from drlcouple.learner import frozen_actor
-from drlcouple.preparation import capacity, solver_count
+from drlcouple.preparation import capacity, prepares_alike, solver_count
 from drlcouple.run import Run
 from drlcouple.serving import collecting
 from drlcouple.task import Task
@@ -118,10 +118,11 @@ def evaluate(
         for side, number in keys
     ]
     trial = Trial(plans)
-    _play(played, task, trial, actor, stored.logs)
+    own_folder = not other and stored.template.exists() and prepares_alike(played, own)
+    _play(played, task, trial, actor, stored.logs, stored.template if own_folder else None)
 
     result: dict[str, Any] = {"policy_steps": checkpoint.facts.steps}
-    cut = False
+    cut, alike = False, (episodes or _EPISODES) > 1
     for side in sides:
         ran = trial.episodes(side.baseline, side.constant)
         outcome = _outcome(ran, trial.returns(side.baseline, actor.scaling.range, side.constant))
@@ -133,6 +134,13 @@ def evaluate(
             columns: dict[str, Any] = episode.columns()
             np.savez(folders[side, number] / "trajectory.npz", **columns)
         cut |= any(episode.steps == horizon for episode in ran)
+        alike &= len({episode["return"] for episode in outcome["episodes"]}) == 1
+    if alike:
+        log.warning(
+            "Every seed gave the same returns. If the solver ignores the seed, this is the one "
+            "episode that training and validation played too, and no test on unseen starts. In "
+            "OpenFOAM, list several startTimes."
+        )
     if cut and not played.task.episode_steps:
         log.warning(
             "Episodes were cut at %d steps. --set task.episode_steps=N changes that.", horizon
@@ -175,14 +183,16 @@ def _with_solver_of(other: Case, own: Case) -> Case:
     return replace(own, folder=other.folder, solver=other.solver, task=task)
 
 
-def _play(case: Case, task: Task, trial: Trial, actor: Actor, logs: Path) -> None:
+def _play(
+    case: Case, task: Task, trial: Trial, actor: Actor, logs: Path, kept: Path | None
+) -> None:
     with contextlib.ExitStack() as stack:
         count, launcher = 1, None
         if case.solver.command:
             count = min(solver_count(case), len(trial.plans), capacity(case))
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="drlcouple-")))
             logs = logs if os.access(logs.parent, os.W_OK) else folder
-            launcher = make_launcher(case, count, folder, logs, "eval")
+            launcher = make_launcher(case, count, folder, logs, "eval", kept)
         patience = _WRITING_SECONDS if trial.plans[0].output else 10
         serving = collecting(case, task, count, launcher, seconds_to_exit=patience)
         collector = stack.enter_context(serving)

@@ -37,10 +37,15 @@ log = logging.getLogger(__name__)
 
 
 def make_launcher(
-    case: Case, count: int, folders: Path, logs: Path, name: str = "solver"
+    case: Case,
+    count: int,
+    folders: Path,
+    logs: Path,
+    name: str = "solver",
+    kept: Path | None = None,
 ) -> Launcher:
     """Prepare the case, for `count` instances that run in `folders` and write to `logs`."""
-    return Launcher(case, prepare(case, count, logs), count, folders, logs, name)
+    return Launcher(case, prepare(case, count, logs, kept), count, folders, logs, name)
 
 
 @dataclass

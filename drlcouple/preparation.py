@@ -18,6 +18,8 @@ from drlcouple.errors import Error
 from drlcouple.folders import fresh_copy
 from drlcouple.partners import bridge_variables, partner_cases, partner_launch
 
+_PREPARED_FROM = ("dir", "prepare", "inputs", "ranks", "env", "build", "precice")
+
 log = logging.getLogger(__name__)
 
 
@@ -40,13 +42,16 @@ def solver_count(case: Case) -> int:
     return case.solver.count or capacity(case)
 
 
-def check_paths(case: Case) -> None:
+def check_paths(case: Case, prepared: bool = False) -> None:
     """What can be known to be wrong before anything is started."""
+    if prepared:
+        case = replace(case, solver=replace(case.solver, dir="", inputs=[], precice=None))
     if not case.words("command"):
         raise Error("the case has no solver.command; for solvers that you start, use `serve`")
     for key, exists in (("dir", Path.is_dir), ("conda", Path.is_file), ("hosts", Path.is_file)):
         if (text := getattr(case.solver, key)) and not exists(case.path(text)):
-            raise Error(f"solver.{key}: {case.path(text)} does not exist")
+            hint = "" if case.folder.exists() else ". If the case has moved, name its new file."
+            raise Error(f"solver.{key}: {case.path(text)} does not exist{hint}")
     for pattern in case.solver.inputs:
         case.matches("solver.inputs", pattern)
     for name, partner in partner_cases(case).items():
@@ -57,22 +62,30 @@ def check_paths(case: Case) -> None:
             raise Error(str(error).replace("solver.", f"solver.precice.partners.{name}.")) from None
 
 
-def prepare(case: Case, count: int, logs: Path) -> Recipe:
-    check_paths(case)
-    solver, env, log_file = case.solver, solver_environment(case, count), logs / "prepare.log"
-    template = case.path(solver.dir) if solver.dir else None
-    if solver.prepare:
-        template = _prepared(case, template, env, log_file)
-    if not (solver.precice and template):
+def prepares_alike(one: Case, other: Case) -> bool:
+    return all(getattr(one.solver, key) == getattr(other.solver, key) for key in _PREPARED_FROM)
+
+
+def prepare(case: Case, count: int, logs: Path, kept: Path | None = None) -> Recipe:
+    """`kept` is a run's own copy of the prepared folder. It is made once, and then stands."""
+    template = kept if kept and kept.is_dir() else None
+    check_paths(case, prepared=bool(template))
+    env, partners = solver_environment(case, count), partner_cases(case)
+    own = {name: solver_environment(partner, count) for name, partner in partners.items()}
+    if not template:
+        template = case.path(case.solver.dir) if case.solver.dir else None
+        if case.solver.prepare:
+            template = _prepared(case, template, env, logs / "prepare.log")
+        for name, settings in case.solver.precice.partners.items() if case.solver.precice else ():
+            if settings.prepare:
+                log_file = logs / "prepare.log"
+                template = _prepared(partners[name], template, own[name], log_file, settings.dir)
+        if template and kept:
+            fresh_copy(template, partial := kept.with_name(f".{kept.name}.partial"))
+            template = partial.rename(kept)
+    if not (partners and template):
         return Recipe(case.words("command"), template, env)
-    launches = {}
-    for name, partner in partner_cases(case).items():
-        own = solver_environment(partner, count)
-        if partner.solver.prepare:
-            template = _prepared(
-                partner, template, own, log_file, solver.precice.partners[name].dir
-            )
-        launches[name] = partner_launch(partner, own, env)
+    launches = {name: partner_launch(partners[name], own[name], env) for name in partners}
     # The bridge copies the template itself, once for each episode.
     return Recipe(case.words("command"), None, env | bridge_variables(case, launches, template))
 

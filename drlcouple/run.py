@@ -7,6 +7,7 @@ import fcntl
 import importlib.metadata
 import itertools
 import platform
+import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -49,6 +50,7 @@ class Run:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
         self.logs = self.folder / "logs"
+        self.template = self.folder / "template"  # the solvers' folder, as it was prepared
         self._summarised = 0.0
         file = self.folder / RUN_FILE
         if not file.is_file():
@@ -76,6 +78,7 @@ class Run:
 
     @classmethod
     def create(cls, folder: Path, case: Case, code: UserCode, init_from: Path | None) -> Run:
+        shutil.rmtree(folder / "template", ignore_errors=True)  # of a start that failed
         versions = {
             name: importlib.metadata.version(name) for name in ("drlcouple", "torch", "numpy")
         }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from drlcouple.interface import Interface
 from drlcouple.journal import Journal
 from drlcouple.launcher import make_launcher
 from drlcouple.learner import Learner
-from drlcouple.preparation import check_paths, solver_count
+from drlcouple.preparation import check_paths, prepares_alike, solver_count
 from drlcouple.record import Record
 from drlcouple.resuming import latest_run, resumed_case
 from drlcouple.run import Run, claimed
@@ -46,6 +47,8 @@ def train(
     `overrides` applies to a case file, or to the stored case of a run that is resumed. With
     `resume`, a run that has not yet taken a step starts afresh.
     """
+    if resume and isinstance(case, Path) and Run.begun(case) and not out:
+        case, out = None, case
     if resume:
         out = out or latest_run(case)
     if resume and out and Run.begun(out):
@@ -53,6 +56,9 @@ def train(
             run = Run(out)
             case = resumed_case(run, case, overrides or {})
             code = run.code(case)
+            if not prepares_alike(case, run.case()):
+                check_paths(case)
+                shutil.rmtree(run.template, ignore_errors=True)
             run.amend(case)
             _train(run, case, code, launch)
         return run
@@ -85,7 +91,7 @@ def _train(run: Run, case: Case, code: UserCode, launch: bool) -> None:
         log.info("%s is complete at %d steps. A larger --steps goes on.", run.folder, learned)
         return
     if facts:
-        log.info("Resuming %s at step %d, with its own settings and task.", run.folder, learned)
+        log.info("Resuming %s at step %d, with its own copy of the case.", run.folder, learned)
     starts = [resumed or (Run(run.init_from).checkpoint() if run.init_from else None)]
     del resumed  # the agent takes a copy of its replay buffer
 
@@ -99,7 +105,9 @@ def _train(run: Run, case: Case, code: UserCode, launch: bool) -> None:
 
     count = case.solver.count or 1
     task = Task(case, code, facts.interface if facts else None)
-    launcher = make_launcher(case, count, run.folder / "solvers", run.logs) if launch else None
+    launcher = None
+    if launch:
+        launcher = make_launcher(case, count, run.folder / "solvers", run.logs, kept=run.template)
     file = None if launch else run.folder / "connection"
     tiled = case.agent.mode == "sync"
     with (
@@ -119,10 +127,20 @@ def _train(run: Run, case: Case, code: UserCode, launch: bool) -> None:
                     display.show(status := trainer.status())
                     run.save_summary(status)
                     journal.scalars("solvers", {"computing": status.computing}, trainer.total_steps)
+        except Error as error:
+            raise Error(f"{error}{_way_on(run)}") from None
         finally:
             trainer.close()
             run.save_summary(status := trainer.status(), now=True)
         display.show(status)
+
+
+def _way_on(run: Run) -> str:
+    if not Run.begun(run.folder):
+        return ""
+    copies = [str(folder) for folder in (run.folder / "task", run.template) if folder.exists()]
+    mend = f" It uses its own copies, so mend what is in {' or '.join(copies)}." * bool(copies)
+    return f"\nThe run can go on with --resume.{mend}"
 
 
 def _resolved(case: Case, count: int) -> Case:

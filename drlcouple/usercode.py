@@ -62,7 +62,7 @@ class UserCode:
             try:
                 return function(*arguments)
             except Exception as error:
-                raise _failure(reference, error) from None
+                raise _failure(reference, error, arguments) from None
 
         return call
 
@@ -156,6 +156,10 @@ def _recording(opened: set[Path]) -> Iterator[None]:
         _watchers.pop()
 
 
-def _failure(what: str, error: Exception) -> Error:
+def _failure(what: str, error: Exception, arguments: tuple[Any, ...] = ()) -> Error:
     frames = error.__traceback__ and error.__traceback__.tb_next
-    return Error(f"{what} failed:\n{''.join(traceback.format_exception(None, error, frames))}")
+    text = "".join(traceback.format_exception(None, error, frames)).rstrip()
+    names = [name for table in arguments if isinstance(table, dict) for name in table]
+    if isinstance(error, KeyError) and error.args and names:
+        text += f"\nIf that was to be a signal or a control, {suggest(str(error.args[0]), names)}"
+    return Error(f"{what} failed:\n{text}")

@@ -74,6 +74,7 @@ def test_a_solver_that_fails_to_start_is_not_restarted(tmp_path):
     [
         ("return 1 / 0", r'(?s)task.py", line 4, in reward.*ZeroDivisionError'),
         ("return signals['p']", r"must be a number; got shape \(2,\)"),
+        ("return signals['P']", r"(?s)KeyError.*did you mean p\?.*--resume.*run/task"),
         ("pass", "must be a number; got None"),
     ],
 )

@@ -81,7 +81,7 @@ def test_a_finished_run_stays_as_it_is_or_goes_further(tmp_path):
     run = train_on(toy("Drift"), tmp_path / "run", resume=True, **SMALL)
     first, best = rows(run), Run(run).best()
     assert rows(train_on(toy("Drift"), run, resume=True, **SMALL)) == first
-    with pytest.raises(Error, match=r"agent.gamma = 0.98, which cannot change"):
+    with pytest.raises(Error, match=r"agent.gamma = 0.99, which cannot change"):
         train_on(toy("Drift"), run, resume=True, agent__gamma=0.5)
     with (run / "episodes.csv").open("a") as file:
         file.write("8,0,5,-0.3")  # as a power cut leaves it
@@ -129,6 +129,7 @@ def test_a_signal_loses_nothing_and_the_run_is_found_again(tmp_path):
     write_case(tmp_path, 1, "--no-such-option")  # the run keeps its own case
     steps = saved.facts.steps + 32
     done = cli("train", "case.toml", "--resume", "--steps", steps, cwd=tmp_path)
+    assert "is complete" in cli("train", run, "--resume").stdout
     assert f"at step {saved.facts.steps}" in done.stdout, done.stderr
     assert Run(run).checkpoint(last=True, state=True).state["replay/added"] == steps
     assert Run(run).case().agent.seed == 3 and sound_rows(run)

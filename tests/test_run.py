@@ -1,6 +1,7 @@
 """The run folder, evaluation from it, and the one-off preparation of a case."""
 
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from drlcouple import Error
 from drlcouple.evaluation import evaluate
 from drlcouple.run import Run
-from running import rows, toy, train_on
+from running import cli, rows, toy, train_on
 
 SMALL = {"task__episode_steps": 5, "agent__steps": 40, "agent__rollout_steps": 10}
 
@@ -28,7 +29,7 @@ def run(tmp_path_factory):
     )
 
 
-def test_a_run_stands_alone_and_leaves_the_case_untouched(tmp_path):
+def test_a_run_stands_alone_and_leaves_the_case_untouched(tmp_path, caplog):
     case = tmp_path / "case"
     (case / "flow").mkdir(parents=True)
     (case / "flow" / "mesh").write_text("cells")
@@ -46,9 +47,22 @@ def test_a_run_stands_alone_and_leaves_the_case_untouched(tmp_path):
     assert contents(case) == before
     assert (run / "solvers/1/mesh").read_text() == "cellschanged\n"
 
-    for name in ("bonus.txt", "shared.py", "task.py", "case.toml"):
-        (case / name).unlink()
+    (case / "flow" / "mesh").write_text("edited")
+    train_on(command, run, case=case, resume=True, agent__steps=50)
+    assert (run / "solvers/1/mesh").read_text() == "cellschanged\n"
+    train_on(command, run, case=case, resume=True, agent__steps=60, solver__dir="flow/")
+    assert (run / "solvers/1/mesh").read_text() == "editedchanged\n"
+
+    shutil.rmtree(case)
     assert evaluate(run.rename(tmp_path / "moved"))["return"] == 30
+    assert "Every seed gave the same returns" in caplog.text
+
+
+def test_exec_gives_a_command_the_solvers_environment(tmp_path):
+    (tmp_path / "case.toml").write_text("solver.env.FLOW = '{case}/flow'")
+    env = os.environ | {"DRLCOUPLE_SERVER": "connection"}
+    done = cli("exec", tmp_path, "sh", "-c", "echo $FLOW $DRLCOUPLE_SERVER; exit 3", env=env)
+    assert (done.stdout, done.returncode) == (f"{tmp_path}/flow connection\n", 3)
 
 
 def test_a_run_never_overwrites_another(run):

@@ -6,6 +6,7 @@ import functools
 import math
 import os
 import shlex
+import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import click
 
 from drlcouple.cli.messages import show_messages
 from drlcouple.cli.options import PATH, SET, overrides
+from drlcouple.errors import Error
 from drlcouple.stopping import die_on_signals
 
 
@@ -94,6 +96,23 @@ def build(adapter: str, prefix: Path | None) -> None:
         click.echo(f"export {name}={shlex.quote(value)}")
 
 
+@click.command("exec", context_settings={"allow_interspersed_args": False})
+@click.argument("case", type=PATH)
+@click.argument("command", nargs=-1, required=True)
+def execute(case: Path, command: tuple[str, ...]) -> None:
+    """Run COMMAND here, in the environment that the solvers of CASE get."""
+    from drlcouple.address import SERVER_VARIABLE
+    from drlcouple.case import load_case
+    from drlcouple.environment import solver_environment
+
+    show_messages(stdout_is_data=True)
+    env = solver_environment(load_case(case, learning=False), 1)
+    env |= {name: value for name, value in os.environ.items() if name == SERVER_VARIABLE}
+    if not (program := shutil.which(command[0], path=env["PATH"])):
+        raise Error(f"the solvers' environment has no program {command[0]!r}")
+    os.execve(program, command, env)
+
+
 @click.command()
 @click.argument("env_id")
 @click.option(
@@ -109,4 +128,4 @@ def gym(env_id: str, assignments: tuple[str, ...]) -> None:
     run_environment(env_id, parse_overrides(assignments))
 
 
-COMMANDS = [init, check, build, gym]
+COMMANDS = [init, check, build, execute, gym]

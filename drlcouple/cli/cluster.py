@@ -57,7 +57,7 @@ def submit(
     out = out or (latest_run(case) if resume else None)
     if resume and out and Run.begun(out):
         loaded = resumed_case(Run(out), case, changes)
-        check_paths(loaded)
+        check_paths(loaded, prepared=Run(out).template.exists())
     else:
         vet(loaded := load_case(case, changes), init_from)  # not after hours in the queue
     job = job_options(loaded, time, warning, sbatch)

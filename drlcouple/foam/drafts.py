@@ -180,7 +180,7 @@ functions
     {{
         type        drlcouple;
         interval    {self.interval:.12g};  // between controls; deltaT is {settings.step:.12g}
-        // startTimes ({starts});  // to start episodes at several phases of the flow
+        // startTimes ({starts});  // times of the flow to start episodes from, after any spin-up
 
         controls
         {{
