@@ -22,6 +22,7 @@ from gymnasium.wrappers.vector import RecordEpisodeStatistics
 from drlcouple import Error
 from drlcouple.gym import CoupledEnv, CoupledVectorEnv
 from drlcouple.gym.solver import run_environment
+from pages import blocks
 
 ROOT = Path(__file__).parents[1]
 
@@ -320,8 +321,7 @@ def test_misuse_is_refused(case):
 
 
 def test_documented_example_trains_the_cylinder(tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/gymnasium.md").read_text(), re.S)
-    [code] = [block for block in blocks if "stable_baselines3" in block]
+    [code] = [block for block in blocks("gymnasium.md", "python") if "stable_baselines3" in block]
     assert code.count("12_000") == 1
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     command = [sys.executable, "-c", code.replace("12_000", "400")]

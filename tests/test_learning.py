@@ -1,12 +1,11 @@
 """Real training runs, judged by `eval` on test episodes."""
 
-import re
-from pathlib import Path
 
 import pytest
 
 from drlcouple import Error
 from drlcouple.evaluation import evaluate
+from pages import blocks
 from running import rows, toy, train_on
 
 ALGOS = ["ppo", "dqn", "sac", "td3"]
@@ -67,6 +66,7 @@ def test_shared_agents_each_answer_their_own_observation(tmp_path, rollouts, alg
         "task__per_agent": True,
         "task__observe": ["x"],
         "task__reward": reward,
+        "task__levels": 5 if algo == "dqn" else None,  # which include the right answers
         "agent__gamma": 0.5,
     }
     run = train_on(
@@ -78,8 +78,7 @@ def test_shared_agents_each_answer_their_own_observation(tmp_path, rollouts, alg
 
 
 def manual_code(page, first_line):
-    text = (Path(__file__).parents[1] / "docs" / page).read_text()
-    return re.search(rf"```python\n({re.escape(first_line)}\n.*?)```", text, re.DOTALL)[1]
+    return next(block for block in blocks(page, "python") if block.startswith(first_line))
 
 
 @pytest.mark.parametrize(("algo", "network"), [("ppo", "conv"), ("sac", "conv"), ("ppo", "own")])

@@ -15,14 +15,16 @@ from drlcouple.experience import Segment
 from drlcouple.schema import Fraction, Positive
 from drlcouple.spec import Shuffle, Spec
 from drlcouple_agents.networks import Network
-from drlcouple_agents.offpolicy import Batch, OffPolicy, OffPolicySettings
+from drlcouple_agents.offpolicy import Batch, Lookahead, OffPolicy, OffPolicySettings
 from drlcouple_agents.policy import Policy, uniform
 
 _MOST_ACTIONS = 4096
 
 
 class DQNSettings(OffPolicySettings, frozen=True):
-    updates_per_step: Positive = 0.5
+    gamma: Fraction = 0.99
+    updates_per_step: Positive = 0.25
+    n_step: Lookahead = 5
     priority: Fraction = 0.5
     epsilon_start: Fraction = 1.0
     epsilon_end: Fraction = 0.05

@@ -25,6 +25,7 @@ from drlcouple_agents.replay import Priorities, Replay
 from drlcouple_agents.rollout import Rollout
 
 M = TypeVar("M", bound=nn.Module)
+Lookahead = Annotated[int, Meta(ge=1, le=100)]
 
 
 class OffPolicySettings(Settings, frozen=True):
@@ -33,7 +34,7 @@ class OffPolicySettings(Settings, frozen=True):
     replay_size: Count = 1_000_000
     warmup_steps: Annotated[int, Meta(ge=0)] = 200
     updates_per_step: Positive = 1.0
-    n_step: Annotated[int, Meta(ge=1, le=100)] = 3
+    n_step: Lookahead = 3
     tau: Annotated[float, Meta(gt=0, le=1)] = 0.01
     priority: Fraction = 0.0
 

@@ -29,12 +29,14 @@ _LARGEST_WEIGHT = 2.0
 
 
 class PPOSettings(Settings, frozen=True):
+    gamma: Fraction = 0.99
     batch_size: CountOrAuto = 0
     epochs: Count = 10
     clip: Positive = 0.2
     gae_lambda: Fraction = 0.9
     noise: Positive = 0.4
     entropy: NonNegative = 0.0
+    choice_entropy: NonNegative = 0.01
     max_kl: Positive = 0.05
     memory: Count = 64
     sequence_steps: Count = 16
@@ -152,7 +154,9 @@ class PPO(Agent):
             gain = share @ torch.minimum(ratio * advantage, clipped * advantage)
             loss = loss - gain + policy.overshoot(outputs)
             if settings.entropy:
-                loss = loss - settings.entropy * policy.entropy(outputs)
+                loss = loss - settings.entropy * policy.log_noise.sum()
+            if self.spec.choices:
+                loss = loss - settings.choice_entropy * policy.choice_entropy(outputs)
             kl = (share @ (ratio.detach() - 1 - log_ratio.detach())).item()
         self._adam.zero_grad()
         loss.backward()

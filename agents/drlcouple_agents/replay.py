@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from drlcouple.scaling import Scaling
 from drlcouple_agents.rollout import Rollout
 
 _LARGEST_BYTES = 4 << 30
+_BLOCK = 64
 
 
 class Sample(NamedTuple):
@@ -28,24 +28,25 @@ class Priorities:
     """Draws rows in proportion to their priority: first a block of rows, then a row within it."""
 
     def __init__(self, capacity: int) -> None:
-        self._width = math.isqrt(capacity) + 1
-        self._values = np.zeros((self._width, self._width))
-        self._sums = np.zeros(self._width)
+        self._values = np.zeros((capacity // _BLOCK + 1, _BLOCK))
+        self._sums = np.zeros(len(self._values))
+        self._used = 0  # blocks
         self.highest = 1.0
 
     def set(self, rows: Array, priorities: Array | float) -> None:
         self._values.flat[rows] = priorities
-        blocks = np.unique(rows // self._width)
+        blocks = rows // _BLOCK
+        self._used = max(self._used, int(blocks.max()) + 1)
         self._sums[blocks] = self._values[blocks].sum(1)
         self.highest = max(self.highest, float(np.max(priorities)))
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Rows, and their priorities."""
-        totals = self._sums.cumsum()
+        totals = self._sums[: self._used].cumsum()
         blocks = totals.searchsorted((1 - rng.random(count)) * totals[-1])
         within = self._values[blocks].cumsum(1)
         columns = (within < (1 - rng.random((count, 1))) * within[:, -1:]).sum(1)
-        return blocks * self._width + columns, self._values[blocks, columns]
+        return blocks * _BLOCK + columns, self._values[blocks, columns]
 
     def state(self, rows: int) -> Arrays:
         return {"values": self._values.ravel()[:rows], "highest": np.array(self.highest)}

@@ -74,11 +74,9 @@ class StochasticPolicy(Policy):
             total = total + logs.gather(1, action[:, column, None].long())[:, 0]
         return total
 
-    def entropy(self, outputs: Tensor) -> Tensor:
-        total = self.log_noise.sum() + self._continuous * (0.5 + HALF_LOG_TAU)
-        for logs in self._choice_logs(outputs):
-            total = total - (logs.exp() * logs).sum(1).mean()
-        return total
+    def choice_entropy(self, outputs: Tensor) -> Tensor:
+        terms = [logs.exp() * logs for logs in self._choice_logs(outputs)]
+        return -torch.cat(terms, 1).sum(1).mean()
 
     def overshoot(self, outputs: Tensor) -> Tensor:
         """How far the means lie out of bounds, where all samples clip alike and teach nothing."""
