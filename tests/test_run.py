@@ -144,11 +144,15 @@ def test_a_damaged_or_newer_run_is_named(run, tmp_path, file, damage, message):
     sorted((Path(__file__).parent / "formats").glob("*/*")),
     ids=lambda p: f"{p.parent.name}-{p.name}",
 )
-def test_runs_of_every_released_format_still_give_their_return(saved, tmp_path):
+def test_runs_of_every_released_format_still_give_their_return_and_resume(saved, tmp_path):
     copy = shutil.copytree(saved, tmp_path / "run")
     result = evaluate(copy, overrides={"solver.command": toy("Drift")})
     assert result["return"] == pytest.approx(float((saved / "return.txt").read_text()), rel=1e-4)
     assert Run(copy).checkpoint().facts.steps == result["policy_steps"]
+    before = rows(copy)
+    train_on(toy("Drift"), copy, resume=True, agent__steps=96)
+    assert rows(copy)[: len(before)] == before
+    assert Run(copy).checkpoint(last=True).facts.steps == 96
 
 
 def test_preparation_is_reused_until_an_input_changes(tmp_path, monkeypatch):
