@@ -125,7 +125,11 @@ def load_case(
         raise Error(f"cannot read the case file {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         raise Error(f"{path} is not UTF-8 text ({error}); save it as UTF-8") from None
-    except (tomli.TOMLDecodeError, Error) as error:
+    except tomli.TOMLDecodeError as error:
+        # Escapes show what cannot be seen, such as a no-break space from a web page.
+        line = error.doc.split("\n")[error.lineno - 1]
+        raise Error(f"{path}: {error}: {line!a:.200}") from None
+    except Error as error:
         raise Error(f"{path}: {error}") from None
 
 

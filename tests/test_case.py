@@ -75,3 +75,9 @@ def test_overrides_beat_the_algorithms_table_which_beats_the_shared_one(tmp_path
     )
     assert (ppo.gamma, ppo.steps, ppo.epochs) == (0.1, 5, 3)
     assert (dqn.gamma, dqn.steps) == (0.2, 7)
+
+
+def test_a_syntax_error_shows_its_line_with_invisible_characters(tmp_path):
+    (tmp_path / "case.toml").write_text("[agent]\nsteps =\xa0100", encoding="utf-8")
+    with pytest.raises(Error, match=r"line 2.*'steps =\\xa0100'"):
+        load_case(tmp_path)
