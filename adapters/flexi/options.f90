@@ -29,15 +29,18 @@ contains
     type(options), intent(out) :: given
     character(path_length) :: word, flag
     type(constant_signal) :: signal
+    logical :: needs_value
     integer :: i, status
     allocate (given%train(0), given%validate(0), given%test(0), given%signals(0))
     flag = ""
+    needs_value = .false.
     do i = 1, command_argument_count()
       call get_command_argument(i, word, status=status)
       if (status < 0) call refuse("FLEXI takes paths of up to 255 characters: "//word//"...")
-      if (word(1:2) == "--") then
+      if (needs_value .and. word(1:2) == "--") exit
+      needs_value = word(1:2) == "--"
+      if (needs_value) then
         flag = word
-        if (i == command_argument_count()) call refuse(trim(flag)//" needs a value; "//usage)
         cycle
       end if
       select case (flag)
@@ -63,9 +66,10 @@ contains
         call refuse("unknown option "//trim(flag)//"; "//usage)
       end select
     end do
+    if (needs_value) call refuse(trim(flag)//" needs a value; "//usage)
     if (given%parameter_file == "" .or. size(given%train) == 0) call refuse(usage)
     do i = 1, size(given%test)
-      if (any([given%train, given%validate] == given%test(i))) &
+      if (among(given%test(i), [given%train, given%validate])) &
         call refuse(trim(given%test(i))//" is for --test, so it cannot also train or validate")
     end do
     call protect_state_files(given%parameter_file)
@@ -77,6 +81,20 @@ contains
     inquire (file=path, exist=found)
     if (.not. found) call refuse("there is no file "//trim(path))
     existing = path
+  end function
+
+  !> Whether one of `paths` leads to this file, by whatever name or link.
+  logical function among(file, paths)
+    character(*), intent(in) :: file, paths(:)
+    integer :: i, other, status, unit
+    among = .false.
+    open (newunit=unit, file=file, action="read", iostat=status)
+    if (status /= 0) call refuse("cannot read "//trim(file))
+    do i = 1, size(paths)
+      inquire (file=paths(i), number=other)
+      among = among .or. other == unit
+    end do
+    close (unit)
   end function
 
   subroutine read_signal(assignment, signal)
@@ -101,20 +119,26 @@ contains
   !> A FLEXI that may write states begins by deleting its project's old ones, which are likely to be
   !> the very start states. That happens within InitFlexi, so the file is read here first.
   subroutine protect_state_files(parameter_file)
-    use MOD_StringTools, only: LowCase, StripSpaces
+    use MOD_StringTools, only: LowCase
     character(*), intent(in) :: parameter_file
     character(path_length) :: line
-    integer :: unit, status
+    logical :: writes
+    integer :: equals, unit, status
+    writes = .true.
     open (newunit=unit, file=parameter_file, action="read", iostat=status)
     do while (status == 0)
       read (unit, "(a)", iostat=status) line
+      if (status /= 0) exit
       call LowCase(line)
-      call StripSpaces(line)
-      if (index(line, "writestatefiles=f") == 1 .or. index(line, "writestatefiles=.f") == 1) then
-        close (unit)
-        return
-      end if
+      equals = index(line, "=")
+      if (adjustl(line(:equals - 1)) /= "writestatefiles") cycle
+      read (line(equals + 1:), *, iostat=status) writes
+      exit
     end do
+    if (status == 0 .and. .not. writes) then
+      close (unit)
+      return
+    end if
     call refuse("set WriteStateFiles = F in "//trim(parameter_file)// &
                 ", or FLEXI would delete the project's state files as it starts")
   end subroutine
