@@ -6,7 +6,7 @@ RUN := $(RUN)
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: install case lint test
+.PHONY: install bench case lint test
 
 install: .venv/installed
 
@@ -24,6 +24,10 @@ case: install
 	@test -f "examples/$(CASE)/case.toml" || { echo "CASE is one of:" $$(ls examples); exit 2; }
 	$(BIN)/drlcouple train examples/$(CASE)/case.toml --seed $(SEED) --out "$(RUN)" $(ARGS)
 	$(if $(wildcard examples/$(CASE)/judge.py),$(BIN)/python -B examples/$(CASE)/judge.py,$(BIN)/drlcouple eval) "$(RUN)"
+
+# ARGS names some of the benchmarks. They rewrite their tables in docs/, and want a quiet machine.
+bench: .venv/installed-dev
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks $(ARGS)
 
 # Examples repeat each other's module names, so mypy takes them one at a time.
 lint: .venv/installed-dev

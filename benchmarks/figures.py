@@ -2,6 +2,9 @@
 
 import statistics
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 def spread(values: Iterable[float], form: str = ",.0f") -> str:

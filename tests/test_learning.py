@@ -1,6 +1,5 @@
 """Real training runs, judged by `eval` on test episodes."""
 
-
 import pytest
 
 from drlcouple import Error

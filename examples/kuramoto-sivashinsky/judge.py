@@ -14,7 +14,6 @@ from drlcouple.evaluation import evaluate
 
 EPISODES = 10
 STEPS, JUDGED = 300, 100  # in an episode, and at its end that count
-HELD = 0.1  # an episode whose mean distance is below this has reached the target
 
 
 def read_fields(folder: Path, name: str) -> Field:
@@ -40,12 +39,14 @@ def draw(fields: dict[str, Field], path: Path) -> None:
         )
         panel.set_ylabel("x")
         panel.set_title(label, loc="left")
-        history.semilogy(times, distance(u).T, c=colour, lw=0.7)[0].set_label(label.lower())
+        history.plot(times, distance(u).T, c=colour, lw=0.7)[0].set_label(label.lower())
     figure.colorbar(shades, ax=panels, label="u", pad=0.015, aspect=25)
     history.axvspan(times[-JUDGED - 1], times[-1], color="0.93", zorder=0, label="judged")
     history.set(xlabel="t", ylabel="distance", xlim=extent[:2])
     history.spines[["top", "right"]].set_visible(False)
-    history.legend(loc="center right", ncols=3, framealpha=1, fontsize="small")
+    history.legend(
+        loc="lower right", bbox_to_anchor=(1, 0.1), ncols=3, framealpha=1, fontsize="small"
+    )
     figure.savefig(path, dpi=100)
 
 
@@ -64,7 +65,7 @@ def main() -> None:
         means = distance(u[:, -JUDGED:]).mean(axis=1)
         print(
             f"{label}: distance to the target {means.mean():.3f}, "
-            f"below {HELD} in {np.sum(means < HELD)} of {EPISODES} episodes"
+            f"at most {means.max():.3f} in {EPISODES} episodes"
         )
     draw(fields, picture := run / "space-time.png")
     print(f"Picture: {picture}")
