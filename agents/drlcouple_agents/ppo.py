@@ -26,6 +26,7 @@ from drlcouple_agents.stochastic import StochasticPolicy
 from drlcouple_agents.turning import like_value
 
 _LARGEST_WEIGHT = 2.0
+_WORST_SURPRISE = 5.0  # times the usual advantage
 
 
 class PPOSettings(Settings, frozen=True):
@@ -127,6 +128,12 @@ class PPO(Agent):
             advantage[at] = advantages(
                 rewards[at], seen, rollout.final[at], trace[at], settings.gamma, settings.gae_lambda
             )
+        doomed = np.concatenate(
+            [np.full(s.rewards.size, s.end == "diverged") for s in rollout.segments]
+        )
+        if 0 < doomed.mean() < 0.5 and (usual := np.sqrt(np.mean(advantage[~doomed] ** 2))):
+            # At full size, the penalty for one blow-up would drown all else in the rollout.
+            advantage[doomed] = advantage[doomed].clip(min=-_WORST_SURPRISE * usual)
         target = values[rollout.own] + trace * advantage
         if len(rollout) > 1:
             advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-12)

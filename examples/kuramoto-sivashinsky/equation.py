@@ -54,7 +54,7 @@ def steady_state(waves: int, amplitude: float) -> Field:
     u: Field = amplitude * sines[:, waves - 1]
     for _ in range(30):
         step = sines @ np.linalg.solve(sines.T @ jacobian(u) @ sines, sines.T @ rate(u))
-        u = u - step
+        u -= step
         if np.abs(step).max() < 1e-10:
             return u
     raise ArithmeticError(f"no steady state was found near {waves} waves of amplitude {amplitude}")
