@@ -1,4 +1,4 @@
-"""Weak scaling on sleeping stand-ins, OpenFOAM on one rank and two, and the server's memory."""
+"""Weak scaling on sleeping stand-ins."""
 
 import contextlib
 import os
@@ -8,10 +8,8 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import psutil
-
 from benchmarks.figures import table
-from benchmarks.runs import example, scratch, script, summary, trained
+from benchmarks.runs import scratch, script, summary
 
 STEP_SECONDS = 0.3
 PROBES, FIELD = [151], [64, 6, 6, 6, 3]  # the field is 166 KB
@@ -53,41 +51,12 @@ def weak(count: int, shape: list[int], mode: str, steps_each: int) -> str:
     return f"{rate:,.1f}; {figures['computing']:.1%}; {figures['learned']:.1%}"
 
 
-def memory() -> str:
-    """Resident memory through a million steps."""
-    samples: dict[int, int] = {}
-    options = ["--steps=1e6", "--set=agent.epochs=1", "--set=agent.rollout_steps=2000"]
-    with serving(32, [], *options) as (server, run):
-        while server.poll() is None:
-            with contextlib.suppress(FileNotFoundError, psutil.Error):
-                steps, size = summary(run)["steps"], psutil.Process(server.pid).memory_info().rss
-                samples.setdefault(steps // 200_000, size)
-            time.sleep(1)
-    marks = sorted(samples.keys() - {5})
-    header = ["Steps", *(f"from {200_000 * mark:,}" for mark in marks)]
-    return table(header, [["Server's memory, MB", *(samples[mark] >> 20 for mark in marks)]])
-
-
-def ranks() -> str:
-    rows = []
-    for count, each in ((1, 1), (1, 2), (2, 1)):
-        keys = {"solver.count": count, "solver.ranks": each, "agent.validate_every": 0}
-        with trained(example("cylinder-openfoam"), keys | {"agent.steps": 320 * count}) as run:
-            figures = summary(run)
-        rows.append([count, each, f"{figures['steps'] / figures['seconds']:.0f}"])
-    return table(["OpenFOAM solvers", "Ranks each", "Steps a second"], rows)
-
-
-def curve() -> str:
+def run(repeats: int) -> str:
+    """Each figure is one run."""
     sizes = [(n, PROBES) for n in (1, 16, 256, 1024)] + [(n, FIELD) for n in (1, 8, 64)]
     rows = [
         [count, "151 probes" if shape is PROBES else "166 KB"]
-        + [weak(count, shape, mode, 80 if count == 1024 else 32) for mode in ("sync", "async")]
+        + [weak(count, shape, mode, 200 if count == 1024 else 32) for mode in ("sync", "async")]
         for count, shape in sizes
     ]
     return table(["Stand-ins", "Signals", "Sync", "Async"], rows)
-
-
-def run(repeats: int) -> str:
-    """Each figure is one run."""
-    return "\n\n".join([curve(), ranks(), memory()])

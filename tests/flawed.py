@@ -37,7 +37,7 @@ def signals(x, step, heat, fan):
 
 
 def play(episode, memory):
-    rng = np.random.default_rng(None if "unseeded" in FLAWS else episode.seed)
+    rng = np.random.default_rng(memory["episodes"] if "unseeded" in FLAWS else episode.seed)
     x, heat, fan, step = rng.uniform(0.1, 0.3, 2), np.zeros(2), 0, 0
     if "chaotic" in FLAWS:
         x += 1e-13 * np.random.default_rng(memory["episodes"]).random(2)

@@ -79,7 +79,7 @@ def test_seeds_are_averaged_and_other_settings_set_apart(seeds, copy, tmp_path):
     (copy / "run.json").write_text(json.dumps(header))
     page = Page(drlcouple.report(*seeds, seeds[0], copy, out=tmp_path))
     best = [max(float(row["return"]) for row in rows(run, "validation")) for run in seeds]
-    [means] = page.cells("PPO, gamma = 0.98 mean ± s.d. of 2 runs")
+    [means] = page.cells("PPO, gamma = 0.99 mean ± s.d. of 2 runs")
     spread = statistics.stdev(best)
     shown = [value(part) for part in means[1].split("±")]
     assert shown == pytest.approx([statistics.fmean(best), spread], abs=0.05 * spread)
@@ -88,7 +88,7 @@ def test_seeds_are_averaged_and_other_settings_set_apart(seeds, copy, tmp_path):
     assert value(results[-2]) == pytest.approx(best[1], rel=1e-3)
     assert ends[1:] == ["8", "0", "0", "0"]
     assert sum(value(cell[:-1]) for cell in times[1:4]) == pytest.approx(100, abs=1.5)
-    assert page.cells("agent.gamma") == [["0.98", "0.5"]]
+    assert page.cells("agent.gamma") == [["0.99", "0.5"]]
     assert page.cells("agent.seed") == [["0, 1", "0"]]
     assert page.cells("numpy") == [[np.__version__] * 2]
     assert page.images.keys() == {
