@@ -73,12 +73,12 @@ def prepare(case: Case, count: int, logs: Path, kept: Path | None = None) -> Rec
     env, partners = solver_environment(case, count), partner_cases(case)
     own = {name: solver_environment(partner, count) for name, partner in partners.items()}
     if not template:
-        template = case.path(case.solver.dir) if case.solver.dir else None
-        if case.solver.prepare:
-            template = _prepared(case, template, env, logs / "prepare.log")
-        for name, settings in case.solver.precice.partners.items() if case.solver.precice else ():
+        solver, log_file = case.solver, logs / "prepare.log"
+        template = case.path(solver.dir) if solver.dir else None
+        if solver.prepare:
+            template = _prepared(case, template, env, log_file)
+        for name, settings in solver.precice.partners.items() if solver.precice else ():
             if settings.prepare:
-                log_file = logs / "prepare.log"
                 template = _prepared(partners[name], template, own[name], log_file, settings.dir)
         if template and kept:
             fresh_copy(template, partial := kept.with_name(f".{kept.name}.partial"))

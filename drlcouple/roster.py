@@ -229,10 +229,10 @@ class Roster:
             yield slot, Left("lost" if outside else "diverged" if status else "truncated", cause)
         barren = slot.controls == slot.controls_at_start
         slot.barren_starts = slot.barren_starts + 1 if barren else 0
-        killed = status in OUTSIDE_STATUSES
-        allowed = (
-            _KILLED_STARTS if killed else _BARREN_STARTS if slot.controls or status is None else 1
-        )
+        if status in OUTSIDE_STATUSES:
+            allowed = _KILLED_STARTS
+        else:
+            allowed = _BARREN_STARTS if slot.controls or status is None else 1
         if slot.barren_starts >= allowed:
             if slot.farewell:
                 cause = slot.farewell

@@ -78,7 +78,6 @@ class Run:
 
     @classmethod
     def create(cls, folder: Path, case: Case, code: UserCode, init_from: Path | None) -> Run:
-        shutil.rmtree(folder / "template", ignore_errors=True)  # of a start that failed
         versions = {
             name: importlib.metadata.version(name) for name in ("drlcouple", "torch", "numpy")
         }
@@ -91,7 +90,9 @@ class Run:
             versions=versions | {"python": platform.python_version()},
         )
         _write_json(folder / RUN_FILE, record)
-        return cls(folder)
+        run = cls(folder)
+        shutil.rmtree(run.template, ignore_errors=True)  # of a start that failed
+        return run
 
     def amend(self, case: Case) -> None:
         self._record.case, self._record.case_folder = _finite(case.tables()), str(case.folder)

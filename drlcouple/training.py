@@ -84,20 +84,20 @@ def vet(case: Case, init_from: Path | None, launch: bool = True) -> UserCode:
 
 
 def _train(run: Run, case: Case, code: UserCode, launch: bool) -> None:
-    resumed = run.checkpoint(last=True, state=True) if Run.begun(run.folder) else None
-    facts = resumed.facts if resumed else None
+    facts = run.checkpoint(last=True).facts if Run.begun(run.folder) else None
     learned = facts.steps if facts else 0
     if facts and run.finished and learned >= case.agent.steps:
         log.info("%s is complete at %d steps. A larger --steps goes on.", run.folder, learned)
         return
     if facts:
         log.info("Resuming %s at step %d, with its own copy of the case.", run.folder, learned)
-    starts = [resumed or (Run(run.init_from).checkpoint() if run.init_from else None)]
-    del resumed  # the agent takes a copy of its replay buffer
 
     def make_learner(interface: Interface) -> Learner:
-        start = starts.pop()
-        if start and not facts:
+        start = None
+        if facts:
+            start = run.checkpoint(last=True, state=True)
+        elif run.init_from:
+            start = Run(run.init_from).checkpoint()
             misfits = start.facts.interface.misfits(interface, case.task.per_agent, force=True)
             if found := "; ".join(misfits):
                 raise Error(f"the policy of {run.init_from} does not fit this solver: {found}")
