@@ -93,8 +93,16 @@ def test_the_noise_can_have_its_own_learning_rate():
 def test_whole_rollouts_are_reused_until_there_are_plenty_of_rows(count, steps, used):
     agent, recent = make("ppo"), Recent(count)
     for version in range(6):
-        segments = recent.add([played(agent, steps, version=version)])
-    assert [segment.episode for segment in segments] == used
+        aged = recent.add([played(agent, steps, version=version)])
+    assert [(5 - age, segment.episode) for age, segment in aged] == [(n, n) for n in used]
+
+
+def test_steps_that_came_too_late_are_not_reused_either(monkeypatch):
+    agent, counted = make("ppo", max_lag=2), []
+    monkeypatch.setattr(agent, "update", lambda batch: counted.append(batch.counted.sum()) or {})
+    for version, steps, lag in [(10, 1, 2), (11, 2, 3), (12, 4, 0), (13, 8, 1)]:
+        agent.learn([played(agent, steps, version=version - lag)], version, 0.0)
+    assert counted == [1, 1, 1 + 4, 1 + 4 + 8]
 
 
 @pytest.mark.parametrize(("agents", "steps", "rows"), [(1, 40, 100), (400, 312, 1024)])

@@ -20,6 +20,7 @@ from drlcouple.spec import Shuffle, Spec
 from drlcouple_agents.greedy import EpsilonGreedy, like_values
 from drlcouple_agents.networks import Network
 from drlcouple_agents.offpolicy import Batch, Lookahead, OffPolicy, OffPolicySettings
+from drlcouple_agents.recurrent import MEMORY, SEQUENCE_STEPS
 from drlcouple_agents.replay import Stretch
 
 
@@ -31,8 +32,8 @@ class DQNSettings(OffPolicySettings, frozen=True):
     epsilon_start: Fraction = 1.0
     epsilon_end: Fraction = 0.05
     epsilon_fraction: Fraction = 0.2
-    memory: Count = 64
-    sequence_steps: Count = 16
+    memory: Count = MEMORY
+    sequence_steps: Count = SEQUENCE_STEPS
 
 
 def _like_outputs(spec: Spec, action: Shuffle) -> tuple[Sequence[int], Sequence[int]]:

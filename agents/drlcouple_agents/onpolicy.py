@@ -21,6 +21,8 @@ from drlcouple_agents.agent import Agent, Settings
 from drlcouple_agents.estimators import advantages
 from drlcouple_agents.networks import Network, Tanh
 from drlcouple_agents.products import quick_products
+from drlcouple_agents.recent import Aged
+from drlcouple_agents.recurrent import MEMORY, SEQUENCE_STEPS
 from drlcouple_agents.rollout import Rollout
 from drlcouple_agents.stochastic import StochasticPolicy
 from drlcouple_agents.turning import like_value
@@ -36,8 +38,8 @@ class OnPolicySettings(Settings, frozen=True):
     noise_learning_rate: NonNegative = 0.0
     entropy: NonNegative = 0.0
     choice_entropy: NonNegative = 0.01
-    memory: Count = 64
-    sequence_steps: Count = 16
+    memory: Count = MEMORY
+    sequence_steps: Count = SEQUENCE_STEPS
 
 
 class Batch(NamedTuple):
@@ -83,32 +85,31 @@ class OnPolicy(Agent):
             turns=like_value,
         )
         self._adam = self.optimizer(self.parameters(), eps=1e-5)
-        self.new_rows = 0  # in the rollout at hand
 
     def update(self, batch: Batch) -> dict[str, float]:
         raise NotImplementedError
 
-    def experience(self, segments: Sequence[Segment]) -> Sequence[Segment]:
-        """What to learn from: the new segments, followed by any others."""
-        return segments
+    def experience(self, segments: Sequence[Segment]) -> list[Aged]:
+        """What to learn from, given the new segments."""
+        return [Aged(0, segment) for segment in segments]
 
-    @property
-    def batch_rows(self) -> int:
+    def batch_rows(self, new_rows: int) -> int:
         """In one gradient step."""
-        return self.new_rows
+        return new_rows
 
     def learn(self, segments: Sequence[Segment], version: int, progress: float) -> dict[str, float]:
-        settings, rollout = self.settings, Rollout(self.experience(segments))
-        self.new_rows = sum(segment.rewards.size for segment in segments)
-        fresh = version - rollout.versions <= settings.max_lag
-        fresh[self.new_rows :] = True  # what is reused on purpose
+        settings, aged = self.settings, self.experience(segments)
+        rollout = Rollout([segment for _, segment in aged])
+        ages = np.repeat([age for age, _ in aged], [s.rewards.size for _, s in aged])
+        # A row is judged by the lag with which it came, however often it is reused.
+        fresh, new = version - ages - rollout.versions <= settings.max_lag, ages == 0
         left = 1 - 0.9 * progress
         self._adam.lr = settings.learning_rate * left
         if settings.noise_learning_rate:
             self._adam.own_rates[self.policy.log_noise] = settings.noise_learning_rate * left
-        with quick_products(self, self.batch_rows):
+        with quick_products(self, self.batch_rows(int(new.sum()))):
             figures = self.update(self._prepare(rollout, fresh))
-        figures["learned"] = float(fresh[: self.new_rows].mean())
+        figures["learned"] = float(fresh[new].mean())
         if self.spec.continuous:
             figures["noise"] = self.policy.log_noise.exp().mean().item()
         return figures

@@ -18,7 +18,7 @@ from drlcouple.experience import Segment
 from drlcouple.protocol import Arrays
 from drlcouple.schema import CountOrAuto, Positive
 from drlcouple_agents.onpolicy import Batch, OnPolicy, OnPolicySettings
-from drlcouple_agents.recent import Recent
+from drlcouple_agents.recent import Aged, Recent
 
 _SMALLEST_BATCH, _LARGEST_BATCH = 100, 1024
 _USUAL_EPOCHS, _USUAL_STEPS = 10, 300
@@ -41,17 +41,17 @@ class PPO(OnPolicy):
         super().__init__(problem, settings)
         self._recent = Recent(settings.reuse or (_USUAL_REUSE if self.spec.continuous else 1))
 
-    def experience(self, segments: Sequence[Segment]) -> Sequence[Segment]:
+    def experience(self, segments: Sequence[Segment]) -> list[Aged]:
         return self._recent.add(segments)
 
-    @property
-    def batch_rows(self) -> int:
-        usual = min(max(self.new_rows // 4, _SMALLEST_BATCH), _LARGEST_BATCH)
-        return min(self.settings.batch_size or usual, self.new_rows)
+    def batch_rows(self, new_rows: int) -> int:
+        usual = min(max(new_rows // 4, _SMALLEST_BATCH), _LARGEST_BATCH)
+        return min(self.settings.batch_size or usual, new_rows)
 
     def update(self, batch: Batch) -> dict[str, float]:
-        settings, steering, size = self.settings, True, self.batch_rows
-        steps, pieces = round(self.new_rows / size), self.minibatches(batch, size)
+        settings, steering, new_rows = self.settings, True, self._recent.new_rows
+        size = self.batch_rows(new_rows)
+        steps, pieces = round(new_rows / size), self.minibatches(batch, size)
         for _ in range(settings.epochs or min(_USUAL_EPOCHS, -(-_USUAL_STEPS // steps))):
             results = [self._step(piece, steering) for piece in itertools.islice(pieces, steps)]
             kl, value_loss = np.mean(results, 0).tolist()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 
@@ -15,21 +15,28 @@ _ENDS = (None, *get_args(End))
 _COLUMNS = ("observations", "memories", "actions", "log_likelihoods", "rewards", "versions")
 
 
+class Aged(NamedTuple):
+    age: int  # updates since the segment was new
+    segment: Segment
+
+
 class Recent:
     """Up to `count` rollouts in all, and only as many as it takes to have plenty of rows."""
 
     def __init__(self, count: int) -> None:
         self._count = count
-        self._kept: list[tuple[int, Segment]] = []  # the newest first, each with its age
+        self._kept: list[Aged] = []  # the newest first
+        self.new_rows = 0  # in the latest rollout
 
-    def add(self, segments: Sequence[Segment]) -> list[Segment]:
+    def add(self, segments: Sequence[Segment]) -> list[Aged]:
         """Returns these segments, followed by earlier ones."""
-        aged = [(0, s) for s in segments] + [(age + 1, s) for age, s in self._kept]
+        aged = [Aged(0, s) for s in segments] + [Aged(age + 1, s) for age, s in self._kept]
         rows = np.bincount([age for age, _ in aged], [s.rewards.size for _, s in aged]).cumsum()
         most = min(_PLENTY_ROWS, _PLENTY_VALUES // segments[0].observations.shape[-1])
         count = min(int(np.sum(rows <= most)), self._count)
-        self._kept = [(age, s) for age, s in aged if age < min(count, self._count - 1)]
-        return [s for age, s in aged if age < max(count, 1)]
+        self._kept = [one for one in aged if one.age < min(count, self._count - 1)]
+        self.new_rows = int(rows[0])
+        return [one for one in aged if one.age < max(count, 1)]
 
     def state(self) -> Arrays:
         """Each column's arrays end to end, and their shapes."""
@@ -54,4 +61,4 @@ class Recent:
         for index, (age, slot, episode, end) in enumerate(state["table"].tolist()):
             own = {name: column[index] for name, column in columns.items()}
             own["healthy_observations"] = own["healthy_rewards"] = np.empty(0)
-            self._kept.append((age, Segment(slot, episode, end=_ENDS[end], **own)))
+            self._kept.append(Aged(age, Segment(slot, episode, end=_ENDS[end], **own)))

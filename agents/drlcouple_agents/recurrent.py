@@ -11,6 +11,8 @@ from drlcouple.spec import Spec
 from drlcouple_agents.policy import Policy
 from drlcouple_agents.turning import Images
 
+MEMORY, SEQUENCE_STEPS = 64, 16  # the defaults of every algorithm that takes an LSTM
+
 
 class Recurrent(Policy):
     """With `network = "lstm"`, an LSTM over observations gives `recalled` further inputs."""
