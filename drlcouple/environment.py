@@ -32,6 +32,9 @@ def solver_environment(case: Case, count: int) -> dict[str, str]:
     hosts = find_hosts(case)
     places = place(hosts, count, solver.processes, whole=solver.ranks == 1)
     threads = max(1, min(hosts[part.host] // part.total for parts in places for part in parts))
+    if "OMP_NUM_THREADS" not in env.keys() | solver.env.keys():
+        # BLIS would take our limit as a request for threads, which spin on small matrices.
+        env.setdefault("BLIS_NUM_THREADS", "1")
     for name in (f"{library}_NUM_THREADS" for library in _THREAD_LIMITS):
         env[name] = str(min(threads, int(env[name])) if env.get(name, "").isdigit() else threads)
     env |= _UNBOUND | {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}

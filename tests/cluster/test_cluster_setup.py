@@ -1,5 +1,6 @@
 """Choosing a launcher, placing instances, and what is checked before anything starts."""
 
+import os
 import subprocess
 import sys
 import threading
@@ -74,6 +75,21 @@ def test_a_pbs_job_sets_the_launcher_the_count_and_the_threads(tmp_path, monkeyp
     assert (launcher_kind(case_with()), solver_count(case_with(ranks=4))) == ("mpi", 4)
     assert prepare(case_with(ranks=2), 2, tmp_path).env["OMP_NUM_THREADS"] == "4"
     assert launcher_kind(case_with(launcher="local")) == "local"
+
+
+@pytest.mark.parametrize(
+    ("shell", "own", "threads"),
+    [
+        ({}, {}, "1"),
+        ({"BLIS_NUM_THREADS": "3"}, {}, "3"),
+        ({"OMP_NUM_THREADS": "2"}, {}, None),
+        ({}, {"OMP_NUM_THREADS": 2}, None),
+    ],
+)
+def test_blis_gets_threads_only_when_they_are_asked_for(tmp_path, monkeypatch, shell, own, threads):
+    others = {name: text for name, text in os.environ.items() if "NUM_THREADS" not in name}
+    monkeypatch.setattr(os, "environ", others | shell)
+    assert prepare(case_with(env=own), 1, tmp_path).env.get("BLIS_NUM_THREADS") == threads
 
 
 @pytest.mark.parametrize(
