@@ -13,17 +13,13 @@ from drlcouple.actor import Actor
 from drlcouple.episode import Decision, Episode, Plan
 from drlcouple.errors import SolverError
 from drlcouple.experience import End
+from drlcouple.failures import Failures
 from drlcouple.health import DivergedError, UsualSizes
 from drlcouple.protocol import Array, Message
 from drlcouple.roster import Left, Roster, Slot
 from drlcouple.task import Coupling, Task
 
 _ENDS = (None, "terminated", "truncated", "diverged")
-_WARNINGS = 3
-_FEW_DESIGNS = (
-    "\nIf few designs can be solved, narrow the bounds, or lower agent.noise to search nearer to "
-    "task.neutral."
-)
 
 log = logging.getLogger(__name__)
 
@@ -50,15 +46,13 @@ class Collector:
         self.episodes: dict[int, Episode] = {}  # running, by slot
         self.idle: set[int] = set()  # slots whose solver waits for an episode
         self.ready: set[int] = set()  # slots whose solver waits for controls
-        self._max_failures = max_failures
+        self._failures = Failures(roster, max_failures)
         self._slots = len(roster.slots) if tiled else 0  # those that join later change no tile
         self._couplings: dict[int, Coupling] = {}
         # Kept for each slot, so that what counts as diverged does not depend on timing.
         self._sizes: dict[int, UsualSizes] = defaultdict(
             lambda: UsualSizes(task.settings.divergence)
         )
-        self._failures: dict[int, tuple[int, int]] = {}  # by slot: at which step, how often
-        self._warnings, self._any_healthy = 0, False
         self._solver_seconds, self._clock = 0.0, 0.0
 
     @property
@@ -207,21 +201,4 @@ class Collector:
         if episode.steps > steps:
             director.stepped(episode)
         director.ended(episode)
-        healthy = steps and end in ("terminated", "truncated")
-        # Blowing up is something to learn from. Never completing a step, or dying at the same step
-        # whatever the controls, is a fault.
-        self._any_healthy |= bool(healthy)
-        learnable = steps or (design and self._any_healthy)
-        stuck = not learnable or not (healthy or slot.peer)
-        last, count = self._failures.pop(slot.index, (steps, 0))
-        count = (count + 1 if last == steps else 1) if stuck else 0
-        self._failures[slot.index] = steps, count
-        cause = cause or "its episode ended before the first step"
-        if count >= self._max_failures:
-            what = f"{count} episodes in a row failed at step {episode.steps}. The last: {cause}"
-            raise self.roster.failure(slot, what + _FEW_DESIGNS * design)
-        if not healthy and self._warnings < _WARNINGS and not slot.retired:
-            self._warnings += 1
-            more = " Further ones are only counted." if self._warnings == _WARNINGS else ""
-            what = f"an episode ended as {end} at step {episode.steps}: {cause}.{more}"
-            log.warning("%s", f"{slot}: {what}" if slot.peer else self.roster.describe(slot, what))
+        self._failures.count(slot, episode, steps, design)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import logging
 import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from drlcouple import failures
 from drlcouple.case import Case
 from drlcouple.check.experiment import Experiment
 from drlcouple.check.findings import Finding, diagnose
@@ -71,8 +71,8 @@ def _run(case: Case, task: WatchedTask, seconds: float, logs: Path) -> Experimen
 
 @contextlib.contextmanager
 def _without_warnings() -> Iterator[None]:
-    """The collector warns of failed episodes, which the findings describe."""
-    logger = logging.getLogger("drlcouple.collector")
+    """The findings describe failed episodes, so nothing else should."""
+    logger = failures.log
     before, logger.disabled = logger.disabled, True
     try:
         yield

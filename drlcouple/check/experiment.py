@@ -60,13 +60,18 @@ class Experiment:
                 self.yardstick = Yardstick(self.traces, self.replay)
                 if not self.yardstick.drift():
                     self._nudge(self.yardstick)
-            # What has not varied yet may do so from one episode to the next.
-            for number in range(2, 2 + _FURTHER_STARTS):
-                still = constant_reward(self.traces) or dead_probes(self.traces, self.task)
-                if still and self._spare_seconds > 0 and not self.task.settings.one_step:
-                    self._explore(number)
+            if not self.task.settings.one_step:
+                self._try_other_starts()
         except _OverError:
             pass
+
+    def _try_other_starts(self) -> None:
+        """What has not varied yet may do so from one episode to the next."""
+        for number in range(2, 2 + _FURTHER_STARTS):
+            still = constant_reward(self.traces) or dead_probes(self.traces, self.task)
+            if not still or self._spare_seconds <= 0:
+                return
+            self._explore(number)
 
     def _play(
         self,

@@ -1,0 +1,48 @@
+"""Which failed episodes are something to learn from, and which add up to a fault."""
+
+from __future__ import annotations
+
+import logging
+
+from drlcouple.episode import Episode
+from drlcouple.roster import Roster, Slot
+
+_WARNINGS = 3
+_FEW_DESIGNS = (
+    "\nIf few designs can be solved, narrow the bounds, or lower agent.noise to search nearer to "
+    "task.neutral."
+)
+
+log = logging.getLogger(__name__)
+
+
+class Failures:
+    """Blowing up is something to learn from. Never completing a step, or dying at the same step
+    whatever the controls, is a fault."""
+
+    def __init__(self, roster: Roster, most: int) -> None:
+        self._roster, self._most = roster, most
+        self._streaks: dict[int, tuple[int, int]] = {}  # by slot: at which step, how often
+        self._warnings, self._any_healthy = 0, False
+
+    def count(self, slot: Slot, episode: Episode, steps: int, design: bool) -> None:
+        """The episode is over, after `steps` healthy ones. A `design` was out for its value."""
+        healthy = bool(steps) and episode.end in ("terminated", "truncated")
+        self._any_healthy |= healthy
+        learnable = steps or (design and self._any_healthy)
+        stuck = not learnable or not (healthy or slot.peer)
+        last, count = self._streaks.get(slot.index, (steps, 0))
+        count = (count + 1 if last == steps else 1) if stuck else 0
+        self._streaks[slot.index] = steps, count
+        cause = episode.cause or "its episode ended before the first step"
+        if count >= self._most:
+            what = f"{count} episodes in a row failed at step {episode.steps}. The last: {cause}"
+            raise self._roster.failure(slot, what + _FEW_DESIGNS * design)
+        if not healthy and not slot.retired:
+            self._warn(slot, f"an episode ended as {episode.end} at step {episode.steps}: {cause}.")
+
+    def _warn(self, slot: Slot, what: str) -> None:
+        self._warnings += 1
+        if self._warnings <= _WARNINGS:
+            what += " Further ones are only counted." * (self._warnings == _WARNINGS)
+            log.warning("%s", f"{slot}: {what}" if slot.peer else self._roster.describe(slot, what))
