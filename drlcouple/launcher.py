@@ -174,8 +174,8 @@ class Launcher:
         if instance.status is None and job.done():
             job.result()
             if instance.child and (own := instance.child.process.poll()) is not None:
-                first = instance.first_failure()
-                instance.status = self._engine.status(own, first, self._settings.ranks)
+                first, said = instance.first_failure(), self.last_words(slot)
+                instance.status = self._engine.status(own, first, self._settings.ranks, said)
         return instance.status
 
     def _end_stragglers(self) -> None:

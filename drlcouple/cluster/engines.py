@@ -24,6 +24,7 @@ _JOB_REQUEST = re.compile(
     r"SRUN_CPUS_PER_TASK|SLURM_(NTASKS|NPROCS|NNODES|JOB_NUM_NODES|CPUS_PER_|TRES_|MEM_|CPU_BIND|"
     r"GPUS|GPU_BIND|GRES|STEP_GRES|DISTRIBUTION|EXACT|EXCLUSIVE|HINT|HOSTFILE)"
 )
+_ABORT = re.compile("called MPI_Abort|MPI_ABORT was invoked")
 _OF_THIS_HOST = re.compile(r"HOSTNAME$|(PBS|SLURMD?|OMPI)_")  # Open MPI passes on its own
 
 
@@ -41,10 +42,11 @@ class Engine:
         """The words that go before a command, to run it once for each process, and their `env`."""
         return [], dict(env)
 
-    def status(self, own: int, first: int | None, ranks: int) -> int:
+    def status(self, own: int, first: int | None, ranks: int, said: str) -> int:
         """An instance's exit status, from the engine's `own` and that of the `first` failed rank.
 
         Once a rank has failed, an engine kills the others, and may report their end instead.
+        `said` is the end of the instance's output.
         """
         return own if first is None else first
 
@@ -80,10 +82,10 @@ class _Hydra(_Mpiexec):
     def _options(self, hosts: str, env: Mapping[str, str]) -> list[str]:
         return [] if self._local else ["-hosts", hosts]
 
-    def status(self, own: int, first: int | None, ranks: int) -> int:
+    def status(self, own: int, first: int | None, ranks: int, said: str) -> int:
         if first is None and ranks == 1 and own in (signal.SIGKILL, signal.SIGTERM):
             return -own  # of several ranks, it could be the code given to MPI_Abort
-        return super().status(own, first, ranks)
+        return super().status(own, first, ranks, said)
 
 
 class _OpenMpi(_Mpiexec):
@@ -101,7 +103,7 @@ class _OpenMpi(_Mpiexec):
         names = [n for n in env if self.remote and n.isidentifier() and not _OF_THIS_HOST.match(n)]
         return ["--host", hosts, *(word for name in names for word in ("-x", name))]
 
-    def status(self, own: int, first: int | None, ranks: int) -> int:
+    def status(self, own: int, first: int | None, ranks: int, said: str) -> int:
         """After MPI_Abort it sends TERM to all ranks, which then seem to be ended from outside."""
         return own if first is None or (own and first == -signal.SIGTERM) else first
 
@@ -138,10 +140,16 @@ class _Srun(Engine):
             words.append(f"--mpi={pmi}")
         return words, {name: text for name, text in env.items() if not _JOB_REQUEST.match(name)}
 
-    def status(self, own: int, first: int | None, ranks: int) -> int:
-        if first is None and ranks > 1 and own == 128 + signal.SIGKILL:
-            return 1  # Slurm answers MPI_Abort with KILL, so this is no sign of an outside cause
-        return super().status(own, first, ranks)
+    def status(self, own: int, first: int | None, ranks: int, said: str) -> int:
+        """Slurm answers MPI_Abort with KILL, so that alone is no sign of an outside cause.
+
+        It kills one process after another, and a rank's end may be recorded in between.
+        """
+        killed = 128 + signal.SIGKILL
+        aborted = _ABORT.search(said.partition(f"Exited with exit code {killed}")[0])
+        if (ranks > 1 and (first, own) == (None, killed)) or (first == -signal.SIGKILL and aborted):
+            return 1
+        return super().status(own, first, ranks, said)
 
 
 def choose_engine(case: Case, hosts: Mapping[str, int], env: Mapping[str, str]) -> Engine:

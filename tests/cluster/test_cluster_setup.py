@@ -15,6 +15,7 @@ from drlcouple import launcher as module
 from drlcouple.case import load_case
 from drlcouple.cli.cluster import submit
 from drlcouple.cluster.batch import batch_script, limit_seconds
+from drlcouple.cluster.engines import _Srun
 from drlcouple.cluster.hosts import launcher_kind, place, read_host_file
 from drlcouple.cluster.node import own_gpus
 from drlcouple.commands import log_tail
@@ -179,6 +180,19 @@ def test_last_words_are_the_latest_instances_even_after_a_trim(tmp_path, monkeyp
     assert not (tmp_path / "solver-0.log").read_text()
     assert launcher.last_words(0) == f"{token}\n"
     launcher.close([], 0)
+
+
+ABORT = "Abort(1) on node 1 (rank 1 in comm 0): application called MPI_Abort(MPI_COMM_WORLD, 1)\n"
+KILLED = "srun: error: n1: task 1: Exited with exit code 137\n"
+
+
+@pytest.mark.parametrize(
+    ("first", "said", "status"),
+    [(None, ABORT, 1), (-9, ABORT, 1), (-9, ABORT + KILLED, 1), (-9, KILLED + ABORT, -9)],
+)
+def test_slurms_kill_after_an_abort_is_no_outside_cause(monkeypatch, first, said, status):
+    monkeypatch.setattr("drlcouple.cluster.slurm.job_gpus", dict)
+    assert _Srun({}, "pmi2").status(137, first, 2, said) == status
 
 
 def test_a_crashs_stack_does_not_hide_its_cause(tmp_path):
