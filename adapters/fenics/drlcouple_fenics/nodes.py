@@ -6,7 +6,7 @@ import numpy as np
 from dolfinx import fem, la
 from numpy.typing import ArrayLike, NDArray
 
-_SAME_COORDINATE = 1e-9  # relative to the largest coordinate
+from drlcouple.points import sort_points
 
 
 class Nodes:
@@ -26,16 +26,14 @@ class Nodes:
         points = np.concatenate(parts)
         if not len(points):
             raise ValueError(f"no nodes of function {function.name!r} were selected")
-        _, self._order, places = np.unique(
-            _ordinals(points), axis=0, return_index=True, return_inverse=True
-        )
+        self._order, places = sort_points(points)
         if len(self._order) < len(points):
             raise ValueError(
                 f"function {function.name!r} has several nodes at one point, so they have no "
                 "order: interpolate it into a continuous or cellwise constant space"
             )
         first = sum(len(part) for part in parts[: self._comm.rank])
-        self._places = places.ravel()[first : first + len(self._owned)]
+        self._places = places[first : first + len(self._owned)]
         self._values: NDArray[Any] = function.x.array.reshape(-1, *space.value_shape)
         self.points: NDArray[np.float64] = points[self._order, : space.mesh.geometry.dim]
         self.shape: tuple[int, ...] = (len(points), *space.value_shape)
@@ -46,14 +44,3 @@ class Nodes:
     def scatter(self, values: NDArray[Any]) -> None:
         self._values[self._owned] = values[self._places]
         self._function.x.scatter_forward()
-
-
-def _ordinals(points: NDArray[np.float64]) -> NDArray[np.intp]:
-    """Number the distinct coordinates along each axis, so that round-off cannot reorder points."""
-    tolerance = max(_SAME_COORDINATE, 10 * float(np.finfo(points.dtype).eps)) * abs(points).max()
-    order = np.argsort(points, axis=0)
-    ascending = np.take_along_axis(points, order, axis=0)
-    gaps = np.diff(ascending, axis=0, prepend=ascending[:1]) > tolerance
-    ordinals = np.empty_like(order)
-    np.put_along_axis(ordinals, order, gaps.cumsum(axis=0), axis=0)
-    return ordinals

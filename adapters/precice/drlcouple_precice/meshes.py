@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from drlcouple.errors import Error
+from drlcouple.points import sort_points
 from drlcouple.precice import Line
 from drlcouple.protocol import Array
-
-_SAME_COORDINATE = 1e-9  # relative to the largest coordinate
 
 
 class Mesh:
@@ -28,16 +27,8 @@ class Mesh:
     @classmethod
     def sorted(cls, vertices: Array) -> Mesh:
         """By x, then y, then z. Ranks that share a vertex each send it, and it counts once."""
-        tolerance = _SAME_COORDINATE * np.abs(vertices).max()
-        levels = []  # coordinates are numbered first, so that round-off cannot reorder points
-        for axis in vertices.T:
-            values = np.unique(axis)
-            starts = values[1:][np.diff(values) > tolerance]
-            levels.append(np.searchsorted(starts, axis, side="right"))
-        _, first, places = np.unique(
-            np.transpose(levels), axis=0, return_index=True, return_inverse=True
-        )
-        return cls(vertices[first], places.ravel())
+        rows, places = sort_points(vertices)
+        return cls(vertices[rows], places)
 
     def gather(self, values: Array, conservative: bool) -> Array:
         total = np.zeros((len(self.points), *values.shape[1:]))
