@@ -1,8 +1,6 @@
 """The autoencoder on the built-in cylinder's wake: what it loses beside PCA, and what it costs."""
 
 import functools
-import importlib
-import sys
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +9,8 @@ import numpy as np
 import skfem
 import torch
 
-from benchmarks.figures import DOCS, each, table
+from benchmarks.figures import each, table
+from benchmarks.jets import developed, example_module
 from drlcouple.agent import Problem
 from drlcouple.case import load_case
 from drlcouple.experience import Segment
@@ -23,7 +22,6 @@ from drlcouple.usercode import UserCode
 from drlcouple_agents import Settings
 from drlcouple_agents.autoencoder import Autoencoder
 
-EXAMPLE = DOCS.parent / "examples/cylinder"
 EPISODE, TRAINING, HELD_OUT = 80, 2000, 400  # steps
 GRID, FINE_GRID = (40, 100), (144, 144)
 
@@ -31,15 +29,14 @@ GRID, FINE_GRID = (40, 100), (144, 144)
 @functools.cache
 def _velocities(seed: int) -> tuple[Any, Array]:
     """The flow, and its velocity at each step of episodes under a jet that wanders at random."""
-    sys.path.insert(0, str(EXAMPLE))
-    shedding, rng = importlib.import_module("shedding"), np.random.default_rng(seed)
-    flow, starts = shedding.developed(EXAMPLE / "meshes/training.npz", 100.0)
+    bound, rng = example_module("geometry").MAX_RATE, np.random.default_rng(seed)
+    flow, starts = developed("training", 100.0)
     velocities = []
     for _ in range((TRAINING + HELD_OUT) // EPISODE):
         state, jet = starts[rng.integers(len(starts))], 0.0
         for _ in range(EPISODE):
             jet = np.clip(0.8 * jet + 0.3 * rng.normal(), -1, 1)
-            state, _ = flow.advance(state, shedding.MAX_RATE * jet)
+            state, _ = flow.advance(state, bound * jet)
             velocities.append(state.velocity)
     return flow, np.array(velocities)
 

@@ -3,31 +3,14 @@
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import drlcouple
 from benchmarks.figures import table
-from benchmarks.runs import example, script, summary, trained
-from benchmarks.startup import COMMAND, seconds
+from benchmarks.runs import COMMAND, example, standin_keys, step_milliseconds, trained
+from benchmarks.startup import seconds
 from drlcouple.run import Run
 
 Row = tuple[str, float]
-
-
-def _keys(shape: list[int], steps: int, **agent: Any) -> dict[str, Any]:
-    per_agent = len(shape) > 1
-    return {
-        "solver.command": script("standin.py", *["--per-agent"] * per_agent, "--shape", *shape),
-        "solver.count": 2,
-        "task": {"episode_steps": 80, "per_agent": per_agent},
-        "agent": {"steps": steps, "validate_every": 0} | agent,
-    }
-
-
-def _step_milliseconds(case: Path | None, keys: dict[str, Any]) -> float:
-    with trained(case, keys) as run:
-        figures = summary(run)
-    return float(1000 * figures["seconds"] / figures["steps"])
 
 
 def _timed(call: Callable[[], object]) -> float:
@@ -40,25 +23,29 @@ def training(size: int) -> Iterator[Row]:
     for algo in ("ppo", "dqn", "sac", "td3"):
         for mode in ("sync", "async"):
             warmup = {} if algo == "ppo" else {"warmup_steps": 16}
-            keys = _keys([151 * size], 400 if warmup else 2400, algo=algo, mode=mode, **warmup)
-            yield f"{algo.upper()}, {mode}, 151 probes: ms a step", _step_milliseconds(None, keys)
+            keys = standin_keys(
+                [151 * size], 400 if warmup else 2400, algo=algo, mode=mode, **warmup
+            )
+            yield f"{algo.upper()}, {mode}, 151 probes: ms a step", step_milliseconds(None, keys)
     for algo in ("trpo", "a2c", "a3c", "vpg"):
-        keys = _keys([151 * size], 2400, algo=algo)
-        yield f"{algo.upper()}, 151 probes: ms a step", _step_milliseconds(None, keys)
+        keys = standin_keys([151 * size], 2400, algo=algo)
+        yield f"{algo.upper()}, 151 probes: ms a step", step_milliseconds(None, keys)
     for algo, steps in (("ppo", 1200), ("dqn", 600)):
-        keys = _keys([151 * size], steps, algo=algo, network="lstm")
-        yield f"{algo.upper()} with an LSTM, 151 probes: ms a step", _step_milliseconds(None, keys)
+        keys = standin_keys([151 * size], steps, algo=algo, network="lstm")
+        yield f"{algo.upper()} with an LSTM, 151 probes: ms a step", step_milliseconds(None, keys)
     for algo, values in (("ppo", 24), ("sac", 24), ("qlearning", 3)):
-        keys = _keys([64 * size, values], 400, algo=algo)
+        keys = standin_keys([64 * size, values], 400, algo=algo)
         name = f"{algo.upper()}, 64 agents of {values} values: ms a step"
-        yield name, _step_milliseconds(None, keys)
-    keys = _keys([3], 300 * size) | {"task": {"design": True}}
-    yield "300 designs in one step each: ms a design", _step_milliseconds(None, keys)
+        yield name, step_milliseconds(None, keys)
+    keys = standin_keys([3], 300 * size) | {"task": {"design": True}}
+    yield "300 designs in one step each: ms a design", step_milliseconds(None, keys)
 
 
 def checkpoints(size: int) -> Iterator[Row]:
     """Many agents fill the replay buffer quickly."""
-    keys = _keys([1000, 151], 96 * size, algo="sac", replay_size=96_000 * size, warmup_steps=10**6)
+    keys = standin_keys(
+        [1000, 151], 96 * size, algo="sac", replay_size=96_000 * size, warmup_steps=10**6
+    )
     with trained(None, keys) as folder:
         run, name = Run(folder), "a full replay buffer of 96,000 rows"
         saved = run.checkpoint(last=True, state=True)
@@ -69,7 +56,7 @@ def checkpoints(size: int) -> Iterator[Row]:
 
 
 def outputs(size: int) -> Iterator[Row]:
-    with trained(None, _keys([151 * size], 400)) as run:
+    with trained(None, standin_keys([151 * size], 400)) as run:
         with (run / "episodes.csv").open("a") as file:
             for index in range(4, 100_000 * size):
                 print(
@@ -86,7 +73,7 @@ def bridge(size: int) -> Iterator[Row]:
     sensors = "solver.precice.meshes.Sensor-Mesh.count"
     keys = {sensors: 40 * size, "agent.steps": 800, "agent.validate_every": 0, "solver.count": 1}
     name = "The preCICE example with 40 sensors, solver included: ms a step"
-    yield name, _step_milliseconds(example("heat-precice"), keys)
+    yield name, step_milliseconds(example("heat-precice"), keys)
 
 
 def run(repeats: int) -> str:

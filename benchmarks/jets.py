@@ -30,14 +30,14 @@ class Snapshot(NamedTuple):
 
 
 @functools.cache
-def _module(name: str) -> Any:
+def example_module(name: str) -> Any:
     with mock.patch.object(sys, "path", [str(CASE.parent), *sys.path]):
         return importlib.import_module(name)
 
 
 @functools.cache
-def _flow(mesh: str, reynolds: float) -> Any:
-    return _module("shedding").developed(CASE.parent / "meshes" / f"{mesh}.npz", reynolds)
+def developed(mesh: str, reynolds: float) -> Any:
+    return example_module("shedding").developed(CASE.parent / "meshes" / f"{mesh}.npz", reynolds)
 
 
 class JetsEnv(gymnasium.Env[Any, Any]):
@@ -45,8 +45,11 @@ class JetsEnv(gymnasium.Env[Any, Any]):
     action_space = gymnasium.spaces.Box(-1, 1, (1,))
 
     def __init__(self, mesh: str = "training", reynolds: float = 100.0) -> None:
-        self._flow, self._starts = _flow(mesh, reynolds)
-        self._reward, self._bound = _module("task").reward, _module("geometry").MAX_RATE
+        self._flow, self._starts = developed(mesh, reynolds)
+        self._reward, self._bound = (
+            example_module("task").reward,
+            example_module("geometry").MAX_RATE,
+        )
         self.episode_steps = load_case(CASE).task.episode_steps or 0
 
     def reset(self, *, seed: int | None = None, **_: Any) -> tuple[Any, dict[str, Any]]:
@@ -79,7 +82,7 @@ def episode_return(controller: Controller, reynolds: float = 100.0) -> float:
 
 def _forces(controller: Controller) -> Any:
     steps = load_case(CASE.with_name("judge.toml")).task.episode_steps or 0
-    return _module("judge").Forces(*_play(JetsEnv("accurate"), controller, steps)[1:])
+    return example_module("judge").Forces(*_play(JetsEnv("accurate"), controller, steps)[1:])
 
 
 @functools.cache
@@ -89,7 +92,7 @@ def _uncontrolled() -> Any:
 
 def judged(controller: Controller) -> tuple[float, float]:
     """The drag reduction in per cent, and the mean lift, on the accurate mesh."""
-    verdict = _module("judge").measure(_uncontrolled(), _forces(controller))
+    verdict = example_module("judge").measure(_uncontrolled(), _forces(controller))
     return verdict.reduction, verdict.lift
 
 

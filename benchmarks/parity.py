@@ -7,10 +7,8 @@ over the seeds is no more than one pooled standard deviation below the peer's.
 import argparse
 import json
 import math
-import os
 import statistics
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,13 +19,15 @@ import stable_baselines3
 import torch
 from stable_baselines3.common.noise import NormalActionNoise
 
-from drlcouple.case import Case, build_case
+from benchmarks.figures import each, table
+from benchmarks.peer import NAME
+from benchmarks.runs import gymnasium_keys, last_return
+from drlcouple.case import load_case
 from drlcouple.episode import Episode, Plan
-from drlcouple.evaluation import evaluate
-from drlcouple.training import train
 
 PEER = "peer"
 SIDES = (PEER, "sync", "async")
+# Those of `eval`
 TEST_SEEDS = [Episode(Plan("test", (index,), None), 0).seed for index in range(20)]
 
 
@@ -89,37 +89,26 @@ def peer_returns(algo: str, contest: Contest, seed: int) -> list[float]:
     return returns
 
 
-def own_case(algo: str, contest: Contest, mode: str, seed: int) -> Case:
-    """All defaults. Validation only picks the best policy, and the last one is what counts."""
-    solver = {"command": f"{{python}} -m drlcouple gym {contest.env_id}", "count": 1}
-    agent = {"algo": algo, "mode": mode, "steps": contest.steps, "seed": seed, "validate_every": 0}
-    return build_case({"solver": solver, "agent": agent}, Path.cwd())
-
-
-def own_returns(case: Case) -> list[float]:
-    with tempfile.TemporaryDirectory() as folder:
-        run = train(case, Path(folder))
-        result = evaluate(run.folder, episodes=len(TEST_SEEDS), last=True, only="policy")
-    episodes = result["episodes"]
-    assert [episode["seed"] for episode in episodes] == TEST_SEEDS
-    return [episode["return"] for episode in episodes]
+def own_keys(algo: str, contest: Contest, mode: str) -> dict[str, Any]:
+    """All defaults."""
+    agent = {"agent.algo": algo, "agent.mode": mode, "agent.steps": contest.steps}
+    return gymnasium_keys(contest.env_id) | agent
 
 
 def score(algo: str, side: str, seed: int, results: Path) -> float:
     """One policy's mean test return, from `results` if it is there with the same settings."""
     contest, file = CONTESTS[algo], results / f"{algo}-{side}-{seed}.json"
-    case = None if side == PEER else own_case(algo, contest, side, seed)
-    settings = repr(case.tables() if case else contest)
+    keys = {} if side == PEER else own_keys(algo, contest, side)
+    settings = repr(load_case(None, keys).tables() if keys else contest)
     result = json.loads(file.read_text()) if file.exists() else {}
     if result.get("settings") != settings:
-        start = sum(os.times()[:4])
-        returns = own_returns(case) if case else peer_returns(algo, contest, seed)
-        seconds = sum(os.times()[:4]) - start
-        result = {"settings": settings, "returns": returns, "cpu_seconds": round(seconds, 1)}
-        file.write_text(json.dumps(result))
-    mean = statistics.fmean(result["returns"])
-    print(f"{file.stem}: {mean:.1f} in {result['cpu_seconds']} CPU-s", file=sys.stderr, flush=True)
-    return mean
+        if keys:
+            mean = last_return(None, keys, seed, len(TEST_SEEDS))
+        else:
+            mean = statistics.fmean(peer_returns(algo, contest, seed))
+        file.write_text(json.dumps(result := {"settings": settings, "return": mean}))
+    print(f"{file.stem}: {result['return']:.1f}", file=sys.stderr, flush=True)
+    return float(result["return"])
 
 
 def pass_mark(own: Sequence[float], peer: Sequence[float]) -> float:
@@ -129,19 +118,18 @@ def pass_mark(own: Sequence[float], peer: Sequence[float]) -> float:
 
 def report(scores: dict[tuple[str, str], list[float]]) -> bool:
     """Print the table. True if nothing missed its pass mark."""
-    print("| Algorithm | Trained by | Mean ± s.d. | Each seed | Pass mark | Passes |")
-    print("| --- | --- | --- | --- | --- | --- |")
-    passed = True
+    rows = []
     for (algo, side), values in scores.items():
-        mean, verdict = statistics.fmean(values), "|"
+        mean, verdict = statistics.fmean(values), ["", ""]
         if side != PEER and (algo, PEER) in scores:
             mark = pass_mark(values, scores[algo, PEER])
-            passed &= mean >= mark
-            verdict = f"{mark:.0f} | {'yes' if mean >= mark else 'no'}"
-        name = "Stable-Baselines3" if side == PEER else f"drlcouple, {side}"
-        spread, each = statistics.stdev(values), ", ".join(f"{value:.0f}" for value in values)
-        print(f"| {algo.upper()} | {name} | {mean:.0f} ± {spread:.0f} | {each} | {verdict} |")
-    return passed
+            verdict = [f"{mark:.0f}", "yes" if mean >= mark else "no"]
+        name = NAME if side == PEER else f"drlcouple, {side}"
+        summary = f"{mean:.0f} ± {statistics.stdev(values):.0f}"
+        rows.append([algo.upper(), name, summary, each(values), *verdict])
+    header = ["Algorithm", "Trained by", "Mean ± s.d.", "Each seed", "Pass mark", "Passes"]
+    print(table(header, rows))
+    return all(row[-1] != "no" for row in rows)
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 """OpenFOAM on one rank and on two."""
 
 from benchmarks.figures import table
-from benchmarks.runs import example, summary, trained
+from benchmarks.runs import example, step_milliseconds
 
 
 def run(repeats: int) -> str:
@@ -12,7 +12,6 @@ def run(repeats: int) -> str:
             "solver.command": "pimpleFoam" + " -parallel" * (each > 1),
             "agent.steps": 320 * count,
         }
-        with trained(example("cylinder-openfoam"), keys | own) as run:
-            figures = summary(run)
-        rows.append([count, each, f"{figures['steps'] / figures['seconds']:.0f}"])
+        milliseconds = step_milliseconds(example("cylinder-openfoam"), keys | own)
+        rows.append([count, each, f"{1000 / milliseconds:.0f}"])
     return table(["OpenFOAM solvers", "Ranks each", "Steps a second"], rows)

@@ -23,6 +23,7 @@ import numpy as np
 
 from benchmarks.baseline import Baseline
 from benchmarks.figures import ratio, spread, table
+from benchmarks.runs import example
 from drlcouple.case import Case, load_case
 from drlcouple.folders import fresh_copy
 from drlcouple.launcher import Launcher
@@ -31,7 +32,6 @@ from drlcouple.serving import collecting
 from drlcouple.task import Task
 from drlcouple.usercode import UserCode
 
-_CASE = Path(__file__).absolute().parent.parent / "examples" / "cylinder-openfoam"
 _CONTROLS, _SAMPLED_CONTROLS, _PROBES = 80, 20, 151
 # As the case has them; the lead-in is the time steps that the adapter runs before an episode.
 _START, _INTERVAL, _STEPS_PER_CONTROL, _LEAD_IN = 4.0, 0.025, 3, 2
@@ -130,7 +130,7 @@ def _each_control(stock: Recipe, folder: Path) -> float:
 
 
 def run(repeats: int) -> str:
-    case, cores = load_case(_CASE, learning=False), os.sched_getaffinity(0)
+    case, cores = load_case(example("cylinder-openfoam"), learning=False), os.sched_getaffinity(0)
     with tempfile.TemporaryDirectory(prefix="drlcouple-") as scratch:
         folder = Path(scratch)
         # Prepared for as many solvers as there are cores, each gets one thread.

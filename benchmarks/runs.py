@@ -14,6 +14,8 @@ from drlcouple.evaluation import evaluate
 from drlcouple.shipped import shipped
 from drlcouple.training import train
 
+COMMAND = [sys.executable, "-m", "drlcouple"]
+
 
 def example(name: str) -> Path:
     return shipped("examples") / name / "case.toml"
@@ -40,6 +42,23 @@ def trained(case: Path | None, keys: Mapping[str, Any], **options: Any) -> Itera
 
 def gymnasium_keys(env_id: str) -> dict[str, Any]:
     return {"solver.command": f"{{python}} -m drlcouple gym {env_id}", "solver.count": 1}
+
+
+def standin_keys(shape: list[int], steps: int, **agent: Any) -> dict[str, Any]:
+    """Two idle stand-ins. A signal of two axes has a row for each agent."""
+    per_agent = len(shape) == 2
+    return {
+        "solver.command": script("standin.py", *["--per-agent"] * per_agent, "--shape", *shape),
+        "solver.count": 2,
+        "task": {"episode_steps": 80, "per_agent": per_agent},
+        "agent": {"steps": steps, "validate_every": 0} | agent,
+    }
+
+
+def step_milliseconds(case: Path | None, keys: Mapping[str, Any]) -> float:
+    with trained(case, keys) as run:
+        figures = summary(run)
+    return float(1000 * figures["seconds"] / figures["steps"])
 
 
 def last_return(case: Path | None, keys: Mapping[str, Any], seed: int, episodes: int = 10) -> float:

@@ -3,13 +3,12 @@
 import contextlib
 import os
 import subprocess
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchmarks.figures import table
-from benchmarks.runs import scratch, script, summary
+from benchmarks.runs import COMMAND, scratch, script, summary
 
 STEP_SECONDS = 0.3
 PROBES, FIELD = [151], [64, 6, 6, 6, 3]  # the field is 166 KB
@@ -29,7 +28,7 @@ def serving(
             stack.callback(process.kill)
             return process
 
-        serve = [sys.executable, "-m", "drlcouple", "serve", "--out", run, "--solvers", count]
+        serve = [*COMMAND, "serve", "--out", run, "--solvers", count]
         server = start(
             [*serve, "--set=task.episode_steps=80", "--set=agent.validate_every=0", *options]
         )

@@ -5,7 +5,6 @@ import csv
 import random
 import signal
 import subprocess
-import sys
 import time
 from collections import Counter
 from pathlib import Path
@@ -14,7 +13,7 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks.figures import table
-from benchmarks.runs import scratch, script
+from benchmarks.runs import COMMAND, scratch, script
 from drlcouple.evaluation import evaluate
 
 SOLVERS = 3
@@ -51,9 +50,7 @@ class Soak:
     def _start(self) -> None:
         command = ["train", str(self._run.parent), "--out", str(self._run), "--resume"]
         with (self._run.parent / "log").open("a") as log:
-            self._server = subprocess.Popen(
-                [sys.executable, "-m", "drlcouple", *command], stdout=log, stderr=log
-            )
+            self._server = subprocess.Popen([*COMMAND, *command], stdout=log, stderr=log)
 
     def _rows(self) -> list[dict[str, str]]:
         file = self._run / "episodes.csv"
@@ -105,9 +102,7 @@ class Soak:
             self._server.kill()
         assert self._server.wait() == 0, (self._run.parent / "log").read_text()[-3000:]
         deadline = time.monotonic() + 10
-        while (left := [p for p in self._family if _state(p) != psutil.STATUS_ZOMBIE]) and (
-            time.monotonic() < deadline
-        ):
+        while (left := list(filter(alive, self._family))) and time.monotonic() < deadline:
             time.sleep(0.1)
         result = evaluate(self._run, episodes=10, last=True, overrides={"solver.step_timeout": 60})
         ends = Counter(row["end"] for row in sound_rows(self._run))
@@ -122,6 +117,10 @@ def _state(process: psutil.Process) -> str:
         return process.status() if process.is_running() else psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return psutil.STATUS_ZOMBIE
+
+
+def alive(process: psutil.Process) -> bool:
+    return _state(process) != psutil.STATUS_ZOMBIE
 
 
 def sound_rows(run: Path) -> list[dict[str, str]]:

@@ -6,9 +6,7 @@ import time
 from collections.abc import Callable
 
 from benchmarks.figures import spread, table
-from benchmarks.runs import example, scratch
-
-COMMAND = [sys.executable, "-m", "drlcouple"]
+from benchmarks.runs import COMMAND, example, scratch
 
 
 def seconds(*command: object) -> float:

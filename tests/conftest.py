@@ -4,7 +4,9 @@ import signal
 import pytest
 
 from drlcouple.conda import conda_environment, conda_tool
+from gallery import EXAMPLES
 from needs import require
+from scripted import ScriptedServer
 
 # A shell's background job ignores Ctrl-C, and so would the servers that tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -19,6 +21,26 @@ def conda_env():
         return conda_environment(file, os.environ)
 
     return activate
+
+
+@pytest.fixture(scope="session")
+def fenics_env(conda_env):
+    return conda_env(EXAMPLES / "cylinder-fenics/environment.yml")
+
+
+@pytest.fixture
+def server(request):
+    with ScriptedServer(curve=getattr(request, "param", "ipc") == "curve") as server:
+        yield server
+
+
+@pytest.fixture
+def temporary(tmp_path, monkeypatch):
+    """The temporary folder, where a failed check or build leaves its logs."""
+    (folder := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+    monkeypatch.setenv("TMPDIR", str(folder))
+    return folder
 
 
 @pytest.fixture

@@ -1,19 +1,42 @@
-"""Training on the toy solver, and reading what a run leaves."""
+"""Training on the tests' solvers, and reading what a run leaves."""
 
 import csv
+import json
+import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+from drlcouple.evaluation import evaluate
 from drlcouple.training import train
 
-TOY = str(Path(__file__).with_name("toy.py"))
 CLI = [sys.executable, "-m", "drlcouple"]
+SMALL = {"task__episode_steps": 5, "agent__steps": 40, "agent__rollout_steps": 10}
+
+
+def python(code, *arguments):
+    return [sys.executable, "-c", code, *map(str, arguments)]
+
+
+def solver(name, *arguments):
+    """The command for a script of this folder."""
+    return [sys.executable, str(Path(__file__).with_name(f"{name}.py")), *map(str, arguments)]
 
 
 def toy(*arguments):
-    return [sys.executable, TOY, *map(str, arguments)]
+    return solver("toy", *arguments)
+
+
+def served_by(file, env=os.environ):
+    """The variables under which a solver finds that connection file."""
+    return {**env, "DRLCOUPLE_SERVER": str(file)}
+
+
+def write_case(folder, command, text=""):
+    """`text` begins inside [solver]."""
+    (folder / "case.toml").write_text(f"[solver]\ncommand = {json.dumps(command)}\n{text}")
+    return folder
 
 
 def dotted(keys):
@@ -24,6 +47,12 @@ def train_on(command, out, init_from=None, case=None, resume=False, **keys):
     """Keys are the case file's, as in `agent__steps=100`."""
     settings = {"solver.command": command, "solver.count": 2} | dotted(keys)
     return train(case, out, overrides=settings, init_from=init_from, resume=resume).folder
+
+
+def cost_left(run, episodes=8):
+    """The last policy's share of the baseline's cost, on test episodes."""
+    result = evaluate(run, episodes=episodes, last=True)
+    return result["return"] / result["baseline_return"]
 
 
 def rows(run, table="episodes"):

@@ -1,6 +1,7 @@
 """A real ROUTER socket that a test drives message by message."""
 
-import os
+import contextlib
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import zmq
 
 from drlcouple import protocol
 from drlcouple.address import Address
+from running import served_by
 
 
 class ScriptedServer:
@@ -24,7 +26,7 @@ class ScriptedServer:
         self._socket.bind("tcp://127.0.0.1:*" if curve else f"ipc://{self._folder.name}/socket")
         self.file = Path(self._folder.name, "connection")
         Address(self._socket.last_endpoint.decode(), *keys).write(self.file)
-        self.env = {**os.environ, "DRLCOUPLE_SERVER": str(self.file)}
+        self.env = served_by(self.file)
 
     def receive_frame(self):
         self._peer, frame = self._socket.recv_multipart()
@@ -51,3 +53,18 @@ class ScriptedServer:
     def __exit__(self, *_):
         self.close()
         self._folder.cleanup()
+
+
+@contextlib.contextmanager
+def greeted(command, folder, env):
+    """Start a solver, and yield its server, which has read the greeting. Then stop it."""
+    with ScriptedServer() as server:
+        env = served_by(server.file, {**server.env, **env, "OMP_NUM_THREADS": "1"})
+        with subprocess.Popen(command, cwd=folder, env=env) as solver:
+            try:
+                server.hello = server.receive().header
+                yield server
+                server.send("stop")
+                assert solver.wait(120) == 0
+            finally:
+                solver.terminate()

@@ -1,30 +1,26 @@
 """The autoencoder: what it keeps of a field, how steady its code is, and agents behind it."""
 
 import dataclasses
-import sys
 
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
-import stain
 from drlcouple import Error, learner
 from drlcouple.agent import AgentSettings, agent_names, find_agent, onnx_of
 from drlcouple.case import load_case
-from drlcouple.checkpoint import Checkpoint, Facts
-from drlcouple.evaluation import evaluate
-from drlcouple.experience import Segment
-from drlcouple.interface import Interface
+from drlcouple.checkpoint import Checkpoint
 from drlcouple.learner import Learner
 from drlcouple.spec import Part, Shuffle, Spec, Symmetry
 from drlcouple.usercode import UserCode
 from drlcouple_agents import autoencoder
-from pages import blocks
-from running import toy, train_on
+from pages import file_in
+from running import cost_left, solver, toy, train_on
+from teaching import answered, make_learner, saved
 
 X = np.linspace(-1, 1, 60)
 SPEC = Spec((Part("u", (60,), field=True),), 1, (0.0,), ())
-STAIN = [sys.executable, stain.__file__]
+STAIN = solver("stain")
 
 
 def bumps(rng, count, low=-0.8, high=0.8):
@@ -32,39 +28,15 @@ def bumps(rng, count, low=-0.8, high=0.8):
     return 1e5 + np.exp(-((X - rng.uniform(low, high, (count, 1, 1))) ** 2) / 0.02)
 
 
-def played(actor, seen, rng):
-    """A segment in which the actor answers these observations."""
-    policy, steps = actor.policy, []
-    memories = [np.zeros((seen.shape[1], policy.memory_size), np.float32)]
-    for rows in seen[:-1]:
-        noise = rng.standard_normal((len(rows), policy.noise_size), np.float32)
-        *step, memory = policy.act(actor.scaling.observations(rows), noise, memories[-1])
-        steps.append(step)
-        memories.append(memory)
-    actions, likelihoods = map(np.array, zip(*steps, strict=True))
-    rewards, versions = rng.normal(size=likelihoods.shape), np.full(len(steps), actor.version)
-    rest = likelihoods, rewards, versions, "truncated", seen[:-1], rewards
-    return Segment(0, actor.version, seen, np.array(memories), actions, *rest)
-
-
 def feed(learning, frames, steps=20):
     """Returns the last figures."""
     for start in range(0, len(frames) - 1, steps):
-        rng = np.random.default_rng(learning.actor.version)
-        learning.submit([played(learning.actor, frames[start : start + steps + 1], rng)])
+        learning.submit([answered(learning, frames[start : start + steps + 1])])
     return learning.reports[-1][1]
 
 
-def learner_for(spec, keys, start=None, resume=False):
-    case = load_case(None, {"agent.autoencoder": 4, "agent.hidden": [8]} | keys)
-    return Learner(spec, case.agent.for_solvers(1), UserCode(case), start, resume)
-
-
-def saved(learning, spec, file):
-    actor = learning.actor
-    facts = Facts(Interface([], None, [], spec), actor.steps, 0, actor.version)
-    Checkpoint(facts, actor.weights, actor.scaling.state(), learning.state()).save(file)
-    return Checkpoint.load(file, state=True)
+def learner_for(spec, start=None, resume=False, **keys):
+    return make_learner(spec, start, resume, **{"autoencoder": 4, "hidden": [8]} | keys)
 
 
 class Mirror:
@@ -162,7 +134,7 @@ def test_a_bounded_memory_keeps_the_past_through_a_run_and_a_transfer(
 def test_what_is_not_known_to_be_healthy_teaches_it_nothing(mirror):
     rng, learning = np.random.default_rng(0), mirror(6)
     feed(learning, bumps(rng, 21))
-    before, segment = learning.actor, played(learning.actor, bumps(rng, 21) * 1e6, rng)
+    before, segment = learning.actor, answered(learning, bumps(rng, 21) * 1e6)
     nothing = {
         "healthy_observations": segment.observations[:0],
         "healthy_rewards": np.zeros((0, 1)),
@@ -207,7 +179,7 @@ def ring(field):
 @pytest.mark.parametrize(("field", "network"), [(False, "mlp"), (True, "lstm")])
 def test_the_image_of_a_field_gets_the_image_of_its_action(field, network):
     spec, rng = ring(field), np.random.default_rng(0)
-    learning = learner_for(spec, {"agent.learning_rate": 0.02, "agent.network": network})
+    learning = learner_for(spec, learning_rate=0.02, network=network)
     feed(learning, seen := rng.normal(1, 1, (41, 1, 30)))
     actor, frames = learning.actor, seen.reshape(41, 2, 15)
 
@@ -229,15 +201,15 @@ def test_the_image_of_a_field_gets_the_image_of_its_action(field, network):
 def test_every_algorithm_goes_on_bit_for_bit_from_a_checkpoint(tmp_path, algo, network):
     kind = find_agent(algo)
     spec = replace(SPEC, neutral=(), choices=(3,)) if kind.choices_only else SPEC
-    keys = {"agent.algo": algo, "agent.network": network, "agent.mode": "sync"}
+    keys = {"algo": algo, "network": network, "mode": "sync"}
     if "warmup_steps" in kind.Settings.__struct_fields__:
-        keys |= {"agent.warmup_steps": 30, "agent.updates_per_step": 0.3, "agent.batch_size": 8}
-    frames, first = bumps(np.random.default_rng(0), 61), learner_for(spec, keys)
+        keys |= {"warmup_steps": 30, "updates_per_step": 0.3, "batch_size": 8}
+    frames, first = bumps(np.random.default_rng(0), 61), learner_for(spec, **keys)
     feed(first, frames[:44])
     middle = saved(first, spec, tmp_path / "file")
     assert len(middle.state["autoencoder/waiting"]) == 3
     feed(first, frames[43:])
-    feed(second := learner_for(spec, keys, middle, resume=True), frames[43:])
+    feed(second := learner_for(spec, middle, resume=True, **keys), frames[43:])
     np.testing.assert_equal(second.actor.weights, first.actor.weights)
     changed = {n for n, array in middle.weights.items() if (array != first.actor.weights[n]).any()}
     assert {"policy", "autoencoder/policy"} <= {name.split(".")[0] for name in changed}
@@ -245,15 +217,15 @@ def test_every_algorithm_goes_on_bit_for_bit_from_a_checkpoint(tmp_path, algo, n
 
 def test_the_manuals_plug_in_algorithm_learns_behind_it(monkeypatch):
     scope, rng = {}, np.random.default_rng(0)
-    exec(next(b for b in blocks("agents.md", "python") if b.startswith("# reinforce.py")), scope)
+    exec(file_in("agents.md", "reinforce.py"), scope)
     monkeypatch.setattr(learner, "find_agent", lambda name: scope["Reinforce"])
     settings = scope["ReinforceSettings"](autoencoder=8, gamma=0.0, learning_rate=0.003)
     learning = Learner(SPEC, settings, UserCode(load_case(None)))
     for _ in range(30):
-        segment = played(learning.actor, seen := bumps(rng, 41), rng)
-        rewards = -np.square(segment.actions[..., 0] - X[seen[:-1].argmax(2)])
-        learning.submit([dataclasses.replace(segment, rewards=rewards, healthy_rewards=rewards)])
-    assert np.corrcoef(segment.actions.ravel(), X[seen[:-1].argmax(2)].ravel())[0, 1] > 0.7
+        wanted = X[(seen := bumps(rng, 41))[:-1].argmax(2)]
+        segment = answered(learning, seen, reward=lambda a, at=wanted: -np.square(a[..., 0] - at))
+        learning.submit([segment])
+    assert np.corrcoef(segment.actions.ravel(), wanted.ravel())[0, 1] > 0.7
 
 
 def test_what_cannot_work_is_refused(tmp_path):
@@ -261,8 +233,7 @@ def test_what_cannot_work_is_refused(tmp_path):
     group = tuple(Symmetry(frame, Shuffle.identity(1)) for frame in (Shuffle.identity(4), swap))
     mixed = Spec((Part("u", (2,), True), Part("p", (2,))), 1, (0.0,), (), group)
     with_one, without = (
-        saved(learner_for(SPEC, {"agent.autoencoder": size}), SPEC, tmp_path / str(size))
-        for size in (4, 0)
+        saved(learner_for(SPEC, autoencoder=size), SPEC, tmp_path / str(size)) for size in (4, 0)
     )
     for spec, size, start, message in [
         (SPEC, 60, None, "less than the fields' 60 values"),
@@ -272,25 +243,19 @@ def test_what_cannot_work_is_refused(tmp_path):
         (SPEC, 0, with_one, "Use the same .*agent.autoencoder"),
     ]:
         with pytest.raises(Error, match=message):
-            learner_for(spec, {"agent.autoencoder": size}, start)
+            learner_for(spec, start, autoencoder=size)
     with pytest.raises(Error, match=r"needs a field: .* observes 'p' \(2,\)"):
         train_on(toy("Drift"), tmp_path / "run", agent__autoencoder=1, solver__count=1)
     with pytest.raises(Error, match=r"leaves no field for agent\.network = 'conv'"):
         train_on(STAIN, tmp_path / "conv", agent__autoencoder=1, agent__network="conv")
 
 
-def cost_left(run):
-    """A policy that cannot see the stain leaves all of it."""
-    result = evaluate(run, episodes=2, last=True, overrides={"solver.count": 1})
-    return result["return"] / result["baseline_return"]
-
-
 def test_a_policy_finds_a_stain_among_8000_values_through_a_code_of_70(tmp_path):
     keys = {"agent__autoencoder": 70, "agent__gamma": 0.0, "agent__validate_every": 0}
     keys |= {"task__episode_steps": 16, "agent__rollout_steps": 64, "agent__steps": 768}
-    assert cost_left(first := train_on(STAIN, tmp_path / "first", **keys)) < 0.25
+    assert cost_left(first := train_on(STAIN, tmp_path / "first", **keys), 2) < 0.25
     keys |= {"agent__steps": 128, "agent__mode": "async", "agent__seed": 1, "solver__count": 1}
-    assert cost_left(train_on(STAIN, tmp_path / "next", first, **keys)) < 0.25
+    assert cost_left(train_on(STAIN, tmp_path / "next", first, **keys), 2) < 0.25
 
 
 def test_sync_runs_repeat_however_the_solvers_are_timed(tmp_path):

@@ -3,8 +3,6 @@
 import os
 import shutil
 import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -13,19 +11,20 @@ import drlcouple.build
 from drlcouple import Error
 from drlcouple.build import build
 from drlcouple.evaluation import evaluate
+from gallery import EXAMPLES
 from needs import require
-from scripted import ScriptedServer
+from pages import ROOT
+from running import CLI
+from scripted import greeted
 
-ROOT = Path(__file__).parents[1]
-WAKE = ROOT / "examples/minimal-c/solver/wake.c"
-ROD = ROOT / "examples/minimal-fortran/solver/rod.f90"
+WAKE = EXAMPLES / "minimal-c/solver/wake.c"
+ROD = EXAMPLES / "minimal-fortran/solver/rod.f90"
 
 
 @pytest.fixture(autouse=True)
-def toolchain(tmp_path, monkeypatch):
+def toolchain(temporary):
     tools = ("cmake", "make", "cc", "gfortran", "pkg-config")
     require(all(map(shutil.which, tools)), f"needs {', '.join(tools)}")
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))  # a failed build leaves its folder
 
 
 @pytest.fixture
@@ -38,12 +37,8 @@ def sources(tmp_path, monkeypatch):
 
 
 def controls_declared_by(program, env):
-    with ScriptedServer() as server:
-        process = subprocess.Popen([program], env=env | {"DRLCOUPLE_SERVER": str(server.file)})
-        controls = server.receive().header["controls"]
-        server.send("stop")
-        assert process.wait(120) == 0
-    return [control["name"] for control in controls]
+    with greeted([program], None, env) as server:
+        return [control["name"] for control in server.hello["controls"]]
 
 
 def test_a_moved_prefix_serves_cmake_and_the_examples_makefiles(tmp_path):
@@ -72,7 +67,7 @@ def test_a_moved_prefix_serves_cmake_and_the_examples_makefiles(tmp_path):
 
 
 def test_it_builds_against_conda_forge(conda_env, tmp_path):
-    env = conda_env(ROOT / "examples/cylinder-openfoam/environment.yml")
+    env = conda_env(EXAMPLES / "cylinder-openfoam/environment.yml")
     env |= build("c", env, tmp_path)
     linked = subprocess.check_output(["ldd", tmp_path / "lib/libdrlcouple.so"], text=True)
     for library in ("libzmq", "libmsgpack-c"):
@@ -111,7 +106,7 @@ def test_errors_say_what_to_do(tmp_path):
 
 @pytest.mark.parametrize("example", ["minimal-c", "minimal-fortran"])
 def test_the_example_learns(example, tmp_path):
-    case, run = ROOT / "examples" / example / "case.toml", tmp_path / "run"
-    subprocess.run([sys.executable, "-m", "drlcouple", "train", case, "--out", run], check=True)
+    case, run = EXAMPLES / example / "case.toml", tmp_path / "run"
+    subprocess.run([*CLI, "train", case, "--out", run], check=True)
     result = evaluate(run)
     assert 0.25 * result["baseline_return"] < result["return"] < 0

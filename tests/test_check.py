@@ -2,8 +2,6 @@
 
 import math
 import os
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -11,22 +9,13 @@ from drlcouple.case import load_case
 from drlcouple.check import check_case
 from drlcouple.check.timing import Timing
 from drlcouple.wording import duration
-from running import cli, dotted, toy
+from running import cli, dotted, solver, toy, write_case
 
-FLAWED = str(Path(__file__).with_name("flawed.py"))
-
-
-@pytest.fixture(autouse=True)
-def temporary(tmp_path, monkeypatch):
-    """Where a check keeps the logs of a solver with a fault."""
-    (folder := tmp_path / "temporary").mkdir()
-    monkeypatch.setattr("tempfile.tempdir", str(folder))
-    monkeypatch.setenv("TMPDIR", str(folder))
-    return folder
+pytestmark = pytest.mark.usefixtures("temporary")
 
 
 def check(*flaws, seconds=math.inf, **keys):
-    command = [sys.executable, FLAWED, *flaws]
+    command = solver("flawed", *flaws)
     settings = {"solver.command": command, "task.observe": ["p"], "task.episode_steps": 60}
     return check_case(load_case(None, settings | dotted(keys)), seconds)
 
@@ -134,16 +123,14 @@ def test_the_estimate_counts_resets_validation_and_solvers():
     assert shown == ["1.23 ms", "42 s", "10 minutes", "2.5 hours", "5.0 days"]
 
 
-def write_case(folder, *flaws):
-    command = [sys.executable, FLAWED, *flaws]
-    text = f"[solver]\ncommand = {command}\ncount = 3\n[task]\nobserve = 'p'\nepisode_steps = 20\n"
-    (folder / "case.toml").write_text(f"{text}[agent]\nsteps = 900\n")
-    return folder / "case.toml"
+def case_with(folder, *flaws):
+    text = "count = 3\n[task]\nobserve = 'p'\nepisode_steps = 20\n[agent]\nsteps = 900"
+    return write_case(folder, solver("flawed", *flaws), text)
 
 
 def test_the_command_shows_the_ranges_and_needs_no_torch(tmp_path):
     env = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
-    done = cli("check", write_case(tmp_path), "--whole", env=env)
+    done = cli("check", case_with(tmp_path), "--whole", env=env)
     lines = [" ".join(line.split()) for line in done.stdout.splitlines()]
     assert done.returncode == 0 and lines[-1] == "Found no fault."
     assert {"heat (2,) -1 to 1 0", "fan () choices 0 to 2 0"} <= set(lines)
@@ -154,4 +141,4 @@ def test_the_command_shows_the_ranges_and_needs_no_torch(tmp_path):
 
 @pytest.mark.parametrize(("option", "status"), [("--whole", 1), ("--seconds=0", 3)])
 def test_the_exit_status_tells_a_fault_from_a_doubt(tmp_path, option, status):
-    assert cli("check", write_case(tmp_path, "stuck"), option).returncode == status
+    assert cli("check", case_with(tmp_path, "stuck"), option).returncode == status

@@ -22,7 +22,6 @@ from clients.vectors import ARRAYS, FRAMES, HEADERS, MALFORMED
 from drlcouple import protocol
 from drlcouple.address import Address
 from needs import require
-from scripted import ScriptedServer
 
 SOLVERS = Path(__file__).parent / "clients"
 native = pytest.mark.parametrize("language", ["c", "fortran"], indirect=True)
@@ -41,12 +40,6 @@ def programs(tmp_path_factory):
 @pytest.fixture(params=["python", "c", "fortran"])
 def language(request):
     return request.param
-
-
-@pytest.fixture
-def server(request):
-    with ScriptedServer(curve=getattr(request, "param", "ipc") == "curve") as server:
-        yield server
 
 
 class Session:
@@ -388,14 +381,3 @@ def test_fortrans_other_kinds_and_parameter_checks(solver, server):
     assert arrays["deep"].shape == (1,) * 14 + (2,)
     server.reset(play="params", label="", re="high")
     solver.fails("parameter 're' is a text, not a number")
-
-
-def test_importing_loads_only_what_a_solver_must_have():
-    script = """
-import sys, numpy, zmq, msgpack
-before = set(sys.modules)
-import drlcouple
-print(*{name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
-"""
-    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert set(loaded) - {"numpy", "zmq", "msgpack"} == {"drlcouple"}

@@ -9,10 +9,9 @@ import pytest
 
 from drlcouple.build import build
 from needs import require
-from scripted import ScriptedServer
+from running import served_by
 
 SOLVERS = Path(__file__).parent / "clients"
-ENVIRONMENT = Path(__file__).parents[1] / "examples/cylinder-fenics/environment.yml"
 NATIVE = {
     "c": ("mpicc", "ranks.c", "drlcouple"),
     "fortran": ("mpifort", "ranks.f90", "drlcouple-fortran"),
@@ -20,13 +19,13 @@ NATIVE = {
 
 
 @pytest.fixture(scope="module")
-def commands(conda_env, tmp_path_factory):
+def commands(fenics_env, tmp_path_factory):
     """Each language's command, and the environment that they run in."""
     tools = {name: shutil.which(name) for name in ("cc", "gfortran", "pkg-config")}
     require(all(tools.values()), "needs cc, gfortran and pkg-config")
     folder, found = tmp_path_factory.mktemp("ranks"), build("c", os.environ)
     # MPI's wrappers must call the compilers that built the library.
-    env = conda_env(ENVIRONMENT) | found | {"MPICH_CC": tools["cc"], "MPICH_FC": tools["gfortran"]}
+    env = fenics_env | found | {"MPICH_CC": tools["cc"], "MPICH_FC": tools["gfortran"]}
     commands = {"python": ["python", SOLVERS / "ranks.py"]}
     for language, (compiler, source, package) in NATIVE.items():
         query = [tools["pkg-config"], "--cflags", "--libs", package]
@@ -43,14 +42,8 @@ def language(request):
 
 
 @pytest.fixture
-def server():
-    with ScriptedServer() as server:
-        yield server
-
-
-@pytest.fixture
 def ranks(commands, language, server):
-    command, env = commands[0][language], commands[1] | {"DRLCOUPLE_SERVER": str(server.file)}
+    command, env = commands[0][language], served_by(server.file, commands[1])
     with subprocess.Popen(
         ["mpiexec", "-n", "2", *command],
         env=env,

@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 
 import drlcouple
+from gallery import EXAMPLES, verdict
 from running import cli, rows
 
-EXAMPLE = Path(__file__).parents[1] / "examples/control-cylinder"
+EXAMPLE = EXAMPLES / "control-cylinder"
 
 
 @pytest.fixture
@@ -22,9 +23,9 @@ def solves(tmp_path):
 
 
 @pytest.fixture
-def fenics(conda_env, solves):
+def fenics(fenics_env, solves):
     """A function that runs a script in the solver's environment, and returns its `answer`."""
-    env = conda_env(EXAMPLE / "environment.yml") | solves | {"OMP_NUM_THREADS": "1"}
+    env = fenics_env | solves | {"OMP_NUM_THREADS": "1"}
 
     def run(script, folder=EXAMPLE):
         script = f"import json, numpy as np\n{textwrap.dedent(script)}\nprint(json.dumps(answer))"
@@ -126,8 +127,7 @@ def test_a_design_run_lowers_the_drag_and_the_judge_confirms_it(fenics, tmp_path
     )
     found = drlcouple.best_design(run)
     assert found["value"] > 0.005
-    judge = [sys.executable, "-B", EXAMPLE / "judge.py", run, "--grid", "2.5"]
-    said = subprocess.check_output(judge, text=True)
+    said = verdict(EXAMPLE, run, "--grid", "2.5")
     assert "Cd = 2.0297" in said
     finer = float(said.partition("and by ")[2].split()[0])
     assert finer == pytest.approx(found["value"], abs=5e-4)

@@ -1,41 +1,17 @@
 """The jets case on its two Python solvers, each run by the command in its own case file."""
 
-import contextlib
-import importlib.util
-import shlex
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
-import tomli
 
-from scripted import ScriptedServer
+from drlcouple.case import load_case
+from gallery import EXAMPLES, modules
+from scripted import greeted
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
 INTERVAL, DIAMETER = 0.025, 0.1
 
 
-@contextlib.contextmanager
-def running(command, folder, env):
-    """Start a solver, and yield its server, which has read the greeting."""
-    with ScriptedServer() as server:
-        env = {**server.env, **env, "OMP_NUM_THREADS": "1", "DRLCOUPLE_SERVER": str(server.file)}
-        with subprocess.Popen(command, cwd=folder, env=env) as solver:
-            try:
-                server.hello = server.receive().header
-                yield server
-                server.send("stop")
-                assert solver.wait(60) == 0
-            finally:
-                solver.terminate()
-
-
 def launched(case, folder, env, *options):
-    command = tomli.loads(case.read_text())["solver"]["command"]
-    words = [word.format(python=sys.executable, case=case.parent) for word in shlex.split(command)]
-    return running([*words, *options], folder, env)
+    return greeted([*load_case(case, learning=False).words("command"), *options], folder, env)
 
 
 def play(server, rates, seed=0, **params):
@@ -67,10 +43,7 @@ def built_in(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def judge():
-    spec = importlib.util.spec_from_file_location("judge", EXAMPLES / "cylinder/judge.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    return modules("cylinder", "judge").judge
 
 
 def assert_benchmark(signals):
@@ -144,11 +117,6 @@ def test_judge_measures_the_last_third(judge):
     assert judge.measure(baseline, policy) == pytest.approx((3.2, 2.944, 8.0, -0.1))
     with pytest.raises(SystemExit, match="ended early"):
         judge.measure(baseline, judge.Forces(policy.drag[:20], policy.lift[:20]))
-
-
-@pytest.fixture(scope="module")
-def fenics_env(conda_env):
-    return conda_env(EXAMPLES / "cylinder-fenics/environment.yml")
 
 
 def test_fenics_script_meets_the_benchmark(fenics_env, tmp_path):

@@ -1,10 +1,8 @@
 """A run with `task.design` keeps every design that it evaluates, and names the best."""
 
+import functools
 import json
-import os
 import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,12 +19,10 @@ from drlcouple.cli.policies import _designs
 from drlcouple.design.ranking import Ranking, announcement
 from drlcouple.design.table import Row
 from drlcouple.run import Run
-from pages import blocks
-from running import CLI, dotted, rows, train_on, wait_until
+from pages import blocks, typed
+from running import CLI, dotted, rows, solver, train_on, wait_until, write_case
 
-
-def drafter(problem):
-    return [sys.executable, str(Path(__file__).with_name("drafter.py")), problem]
+drafter = functools.partial(solver, "drafter")
 
 
 def optimise(problem, out, **keys):
@@ -36,10 +32,8 @@ def optimise(problem, out, **keys):
 def test_the_example_in_the_docs_finds_its_optimum(tmp_path):
     (tmp_path / "solver.py").write_text(blocks("design.md", "python")[0])
     (tmp_path / "case.toml").write_text(blocks("design.md", "toml")[0])
-    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    command = ["bash", "-ec", blocks("design.md", "sh")[0]]
-    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
-    assert done.returncode == 0 and not done.stderr, done.stdout + done.stderr
+    done = typed(blocks("design.md", "sh")[0], tmp_path)
+    assert not done.stderr
     best = drlcouple.best_design(run := tmp_path / "run")
     x, y = best["design"]["position"]
     assert (x, y) == pytest.approx((2, -0.5), abs=0.03)
@@ -145,9 +139,7 @@ def test_a_design_of_many_agents_is_worth_their_mean_reward(tmp_path):
 
 def test_a_kill_costs_no_row(tmp_path):
     run, file = tmp_path / "run", tmp_path / "run" / "designs.csv"
-    (tmp_path / "case.toml").write_text(
-        f"[solver]\ncommand = {drafter('cliff')}\ncount = 2\n[task]\ndesign = true"
-    )
+    write_case(tmp_path, drafter("cliff"), "count = 2\n[task]\ndesign = true")
     server = subprocess.Popen([*CLI, "train", tmp_path, "--out", run, "--steps", "1e6"])
     try:
         wait_until(lambda: file.exists() and file.read_text().count("\n") > 40)
@@ -194,8 +186,7 @@ def test_one_lucky_value_does_not_beat_a_design_that_did_well_many_times():
         ({"task__reward": "gain"}, "it sent no signal 'gain'"),
     ],
 )
-def test_a_design_that_cannot_be_read_stops_a_run_and_a_check(tmp_path, monkeypatch, keys, words):
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+def test_a_design_that_cannot_be_read_stops_a_run_and_a_check(tmp_path, temporary, keys, words):
     with pytest.raises(Error, match=words):
         optimise("wide", tmp_path / "run", **keys)
     with pytest.raises(Error, match="holds no design"):
@@ -204,9 +195,7 @@ def test_a_design_that_cannot_be_read_stops_a_run_and_a_check(tmp_path, monkeypa
         check_case(Run(tmp_path / "run").case())
 
 
-def test_check_finds_a_value_without_effect_and_only_notes_a_blow_up(tmp_path, monkeypatch):
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-
+def test_check_finds_a_value_without_effect_and_only_notes_a_blow_up(temporary):
     def said(problem, **keys):
         keys = {"solver.command": drafter(problem), "task.design": True} | dotted(keys)
         return [(f.level, f.what + f.advice) for f in check_case(load_case(None, keys)).findings]
@@ -232,15 +221,15 @@ def test_a_design_that_gets_no_value_counts_as_diverged_and_not_as_zero(tmp_path
 def test_rare_solvable_designs_stop_a_run_only_until_the_first(tmp_path):
     keys = {"task__design": True, "solver__count": 1, "agent__steps": 150, "agent__epochs": 1}
     with pytest.raises(Error, match=r"30 episodes in a row(.|\n)*lower agent\.noise"):
-        train_on([*drafter("needle"), "0.001"], tmp_path / "never", **keys)
+        train_on(drafter("needle", 0.001), tmp_path / "never", **keys)
     # The first failures stay within the limit, and later ones do not.
     keys |= {"agent__learning_rate": 1e-9, "agent__noise_learning_rate": 1e-9}
-    run = train_on([*drafter("needle"), "2"], tmp_path / "rare", **keys, solver__max_failures=15)
+    run = train_on(drafter("needle", 2), tmp_path / "rare", **keys, solver__max_failures=15)
     assert "d" * 15 in "".join(row["end"][0] for row in rows(run))
 
 
 def test_check_takes_a_small_solvable_region_and_a_nan_for_what_they_are():
-    keys = {"solver.command": [*drafter("needle"), "1"], "task.design": True}
+    keys = {"solver.command": drafter("needle", 1), "task.design": True}
     result = check_case(load_case(None, keys, learning=False))
     assert {finding.level for finding in result.findings} == {"note"}
     assert "observed at the start" in result.text

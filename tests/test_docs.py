@@ -1,19 +1,14 @@
 """The docs' links lead somewhere, their case files load, and the tutorial runs."""
 
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import tomli
 
 from drlcouple.agent import AgentSettings, agent_names, find_agent
 from drlcouple.case import SolverSettings, TaskSettings, build_case
-from pages import blocks
+from pages import ROOT, blocks, typed
 
-ROOT = Path(__file__).parents[1]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")])
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
@@ -56,10 +51,6 @@ def test_the_tutorial_runs(tmp_path):
     """From the example to the export, with a shorter training."""
     steps = [b for b in blocks("tutorial.md", "sh")[1:] if "--tutorial" not in b]
     script = "".join(steps).replace("--out run", "--out run --steps 640")
-    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    done = subprocess.run(
-        ["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
+    done = typed(script, tmp_path)
     assert "Found no fault." in done.stdout
     assert {"report.html", "policy.onnx"} <= {path.name for path in (tmp_path / "run").iterdir()}

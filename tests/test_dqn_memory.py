@@ -8,7 +8,6 @@ import torch
 import drlcouple
 from drlcouple.agent import Problem
 from drlcouple.evaluation import evaluate
-from drlcouple.experience import Segment
 from drlcouple.scaling import Scaling
 from drlcouple.spec import Part, Shuffle, Spec, Symmetry
 from drlcouple_agents.dqn import DQN
@@ -16,6 +15,7 @@ from drlcouple_agents.offpolicy import Batch
 from drlcouple_agents.replay import Replay
 from drlcouple_agents.rollout import Rollout
 from running import toy, train_on
+from teaching import segment
 
 SPEC = Spec((Part("x", ()),), 1, (), (2,))
 SAME, MIRROR = Shuffle.identity(1), Shuffle((0,), (-1,), (0.0,))
@@ -37,8 +37,8 @@ def cut(episode, count):
             seen, memories = (a[step : stop + 1] for a in episode(slot, number, agents))
             end = ("truncated", "terminated", "lost")[number % 3] if stop == 9 else None
             rewards = rng.random((stop - step, agents))
-            rest = rewards[..., None].round(), 0 * rewards, rewards, np.zeros(stop - step), end
-            segments.append(Segment(slot, number, seen, memories, *rest, seen[:-1], rewards))
+            made = segment(seen, rewards.round(), rewards, end, slot, number, memories=memories)
+            segments.append(made)
             places[slot] = (number + 1, 0) if end else (number, stop)
         yield segments
 

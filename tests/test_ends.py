@@ -1,12 +1,10 @@
 """The four ways in which an episode ends, each from a real process to the learner."""
 
-import sys
-
 import numpy as np
 import pytest
 
 from drlcouple.run import Run
-from running import rows, toy, train_on
+from running import python, rows, toy, train_on
 
 SHORT = {
     "solver__count": 1,
@@ -93,7 +91,7 @@ with drlcouple.connect({{"u": drlcouple.Box(-1, 1)}}) as link:
                 break
 """
     run = train_on(
-        [sys.executable, "-c", script], tmp_path / "run", solver__count=1, task__episode_steps=90,
+        python(script), tmp_path / "run", solver__count=1, task__episode_steps=90,
         agent__steps=400, agent__rollout_steps=11, agent__validate_every=0,
     )  # fmt: skip
     assert [row["end"] for row in rows(run)][:4] == ["truncated", "diverged"] * 2

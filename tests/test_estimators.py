@@ -5,8 +5,8 @@ import pytest
 import torch
 from msgspec.structs import replace
 
+import teaching
 from drlcouple.agent import Problem
-from drlcouple.experience import Segment
 from drlcouple.health import RewardRange
 from drlcouple.scaling import Scaling
 from drlcouple.spec import Part, Spec
@@ -20,15 +20,8 @@ from drlcouple_agents.rollout import Rollout
 SPEC = Spec((Part("x", ()),), 1, (), (2,))
 
 
-def segment(observations, rewards, end=None, slot=0, episode=0):
-    steps = len(rewards)
-    observations = np.array(observations, float).reshape(steps + 1, 1, -1)
-    rewards = np.array(rewards, float)[:, None]
-    return Segment(
-        slot, episode, observations, np.zeros((steps + 1, 1, 0), np.float32),
-        (np.arange(steps) % 2).reshape(steps, 1, 1).astype(np.float32), np.zeros((steps, 1)),
-        rewards, np.zeros(steps, int), end, observations[:-1], rewards,
-    )  # fmt: skip
+def segment(seen, rewards, end=None, **options):
+    return teaching.segment(seen, np.arange(len(rewards)) % 2, rewards, end, **options)
 
 
 @pytest.mark.parametrize(

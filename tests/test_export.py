@@ -19,10 +19,9 @@ from drlcouple.exporting.graph import Graph
 from drlcouple.exporting.picks import Picker
 from drlcouple.observations import Pick
 from drlcouple.run import Run
-from pages import blocks
-from running import dotted
+from pages import ROOT, blocks
+from running import dotted, python, solver, write_case
 
-PLANT = [sys.executable, str(Path(__file__).with_name("plant.py"))]
 STEPS = 30
 
 REPLAY = """
@@ -119,7 +118,7 @@ CASES = {
 def trained(folder, kind, keys):
     """A short run's policy hardly reacts, which would hide errors, so its weights are redrawn."""
     (folder / "network.py").write_text(NETWORKS)
-    (folder / "case.toml").write_text(f"[solver]\ncommand = {[*PLANT, kind]}\ncount = 1")
+    write_case(folder, solver("plant", kind), "count = 1")
     small = {"task.episode_steps": STEPS, "agent.rollout_steps": STEPS, "agent.hidden": [16]}
     overrides = small | {"agent.validate_every": 0} | dotted(keys)
     run = Run(drlcouple.train(folder, folder / "run", steps=STEPS, overrides=overrides))
@@ -135,7 +134,7 @@ def trained(folder, kind, keys):
 
 def received(run, kind, agents):
     log = run / f"received-{agents}.json"
-    command = [*PLANT, kind, "--agents", str(agents), "--log", str(log)]
+    command = solver("plant", kind, "--agents", agents, "--log", log)
     evaluate(run, episodes=2, only="policy", overrides={"solver.command": command})
     return log, [json.loads(line) for line in log.read_text().splitlines()]
 
@@ -157,13 +156,13 @@ def test_onnx_runtime_alone_gives_the_servers_controls(tmp_path, name):
     run = trained(tmp_path, kind, keys)
     file, policy = drlcouple.export(run), drlcouple.load_policy(run)
     assert file == run / "policy.onnx"
-    for folder in (tmp_path, Path(sys.prefix), Path(__file__).parents[1]):
+    for folder in (tmp_path, Path(sys.prefix), ROOT):
         assert bytes(folder) not in file.read_bytes()
     for agents in (1, 7) if kind == "agents" else (3,):
         log, expected = received(run, kind, agents)
         [shown] = blocks("deployment.md", "python")
         rows = agents if keys.get("task__per_agent") else 1
-        command = [sys.executable, "-c", shown + REPLAY, file, str(rows), log]
+        command = python(shown + REPLAY, file, rows, log)
         done = subprocess.run(command, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         assert_same(json.loads(done.stdout), expected, 1e-5)

@@ -3,36 +3,22 @@
 import os
 import signal
 import subprocess
-import sys
 import tempfile
 
 import psutil
 import pytest
 
+from benchmarks.soak import alive
 from drlcouple import Error
 from drlcouple.run import Run
 from drlcouple_agents.ppo import PPO
-from running import CLI, rows, toy, train_on, wait_until
+from running import CLI, python, rows, toy, train_on, wait_until
 
 SMALL = {"task__episode_steps": 5, "agent__steps": 40, "agent__rollout_steps": 20}
 
 
-def python(code):
-    return [sys.executable, "-c", code]
-
-
 def solvers(parent):
     return [p for p in parent.children(recursive=True) if "reaper.py" not in " ".join(p.cmdline())]
-
-
-def alive(processes):
-    def runs(process):
-        try:
-            return process.status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    return list(filter(runs, processes))
 
 
 @pytest.fixture(autouse=True)
@@ -154,5 +140,5 @@ def test_stopping_the_server_stops_even_a_hung_solver(tmp_path, number):
         server.send_signal(number)
     assert server.wait(60) == (-number if number == signal.SIGKILL else 128 + number)
     assert len(family) == 3  # the shell, the solver and the watchdog
-    wait_until(lambda: not alive(family))
+    wait_until(lambda: not any(map(alive, family)))
     assert Run(tmp_path / "run").checkpoint().facts.steps == 20

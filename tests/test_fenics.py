@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from test_cylinder import EXAMPLES, running
+from scripted import greeted
 
 SCRIPTS = Path(__file__).parent / "fenics"
 WALL = np.linspace(-1, 1, 13)
@@ -38,16 +38,12 @@ def play(server, seed, sources, **params):
 
 
 @pytest.fixture(scope="module")
-def env(conda_env):
-    return conda_env(EXAMPLES / "cylinder-fenics/environment.yml")
-
-
-@pytest.fixture(scope="module")
-def records(env, tmp_path_factory):
+def records(fenics_env, tmp_path_factory):
     """For each number of ranks, the messages of the same few episodes."""
     records = {}
     for ranks in (1, 2):
-        with running(command("heat.py", ranks), tmp_path_factory.mktemp("heat"), env) as server:
+        folder = tmp_path_factory.mktemp("heat")
+        with greeted(command("heat.py", ranks), folder, fenics_env) as server:
             records[ranks] = {
                 "hello": server.hello,
                 "first": play(server, 0, [5.0, 3.0]),
@@ -122,7 +118,7 @@ def test_two_ranks_give_the_signals_of_one(records):
         assert_allclose(two, one, atol=1e-11, err_msg=name)
 
 
-def test_mistakes_are_named_on_every_rank(env, tmp_path):
+def test_mistakes_are_named_on_every_rank(fenics_env, tmp_path):
     expected = {
         "outside": "probe 1 at (1.5, 0.25) is outside the mesh (2 probes are)",
         "transposed": "shape (n, 2); got (2, 4)",
@@ -137,7 +133,9 @@ def test_mistakes_are_named_on_every_rank(env, tmp_path):
         "shared nodes": "several nodes at one point",
         "array as state": "holds Functions and Constants",
     }
-    output = subprocess.check_output(command("mistakes.py", 2), cwd=tmp_path, env=env, timeout=120)
+    output = subprocess.check_output(
+        command("mistakes.py", 2), cwd=tmp_path, env=fenics_env, timeout=120
+    )
     root, other = json.loads(output)
     assert root == other
     for name, words in expected.items():

@@ -5,8 +5,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -19,11 +17,13 @@ from drlcouple import Error
 from drlcouple.build import build
 from drlcouple.case import load_case
 from drlcouple.preparation import prepare
-from hit import EXAMPLE, modules
+from gallery import EXAMPLES, modules, verdict
 from needs import require
-from running import cli, rows
+from running import cli, rows, served_by
 from scripted import ScriptedServer
 
+EXAMPLE = EXAMPLES / "hit-flexi"
+hit = modules(EXAMPLE.name)
 STATES = ["--train", "state-3.h5", "state-4.h5", "--test", "state-8.h5"]
 CS = np.random.default_rng(0).uniform(0.05, 0.25, (2, 64))
 FEATURES = {
@@ -69,11 +69,11 @@ class Flexi:
         self.folder = shutil.copytree(recipe.template, folder)
 
     def parameters(self, **changes):
-        (self.folder / "changed.ini").write_text(modules().prepare.parameters(5, **changes))
+        (self.folder / "changed.ini").write_text(hit.prepare.parameters(5, **changes))
         return "changed.ini"
 
     def state(self, name):
-        return modules().prepare.read_state(self.folder / name)
+        return hit.prepare.read_state(self.folder / name)
 
     def stock(self, state, steps, cs):
         """The name of the state file that stock flexi has written after these intervals."""
@@ -88,7 +88,7 @@ class Flexi:
         launch = ["mpiexec", "-n", str(ranks)] if ranks > 1 else []
         command = [*launch, "drlcouple-flexi", *(arguments or ["parameter.ini", *STATES])]
         with ScriptedServer() as self.server:
-            env = self.env | {"DRLCOUPLE_SERVER": str(self.server.file)}
+            env = served_by(self.server.file, self.env)
             self.process = subprocess.Popen(command, cwd=self.folder, env=env)
             try:
                 yield self.server.receive().header
@@ -198,7 +198,7 @@ def test_all_ranks_end_when_the_server_refuses(flexi, parallel):
 
 
 def test_the_credit_ranks_what_each_elements_cs_does(flexi):
-    task, elements, spectrum = modules().task, modules().elements, modules().spectrum
+    task, elements, spectrum = hit.task, hit.elements, hit.spectrum
     with flexi.running("parameter.ini", *STATES, "--signal", "target=target.txt"):
         start, plain = flexi.play([0.1])
         others = [flexi.solution([0.1 + 0.02 * (np.arange(64) == e)]) for e in range(0, 64, 4)]
@@ -221,10 +221,10 @@ def test_the_credit_ranks_what_each_elements_cs_does(flexi):
 
 
 def test_states_of_a_lower_degree_are_interpolated(flexi, any_degree):
-    (flexi.folder / "finer.ini").write_text(modules().prepare.parameters(7))
+    (flexi.folder / "finer.ini").write_text(hit.prepare.parameters(7))
     with flexi.running("finer.ini", *STATES):
         start = flexi.play()[0]
-    elements = modules().elements
+    elements = hit.elements
     place = elements.places(start["position"])
     grids = [elements.to_grid(u, place) for u in (start["solution"], flexi.state("state-3.h5"))]
     assert start["solution"].shape == (64, 8, 8, 8, 5)
@@ -268,7 +268,7 @@ def test_a_signals_file_is_not_read_in_part(flexi, line):
     ],
 )
 def test_mistakes_reach_the_server(flexi, changes, arguments, complaint):
-    modules().prepare.write_state(flexi.folder / "small.h5", flexi.state("state-3.h5")[:8])
+    hit.prepare.write_state(flexi.folder / "small.h5", flexi.state("state-3.h5")[:8])
     with flexi.running(flexi.parameters(**changes), *arguments, status=1) as goodbye:
         assert complaint in goodbye["error"]
 
@@ -296,16 +296,14 @@ def test_the_example_trains_and_is_judged(flexi, degree, request, tmp_path):
     trained = cli("train", EXAMPLE, "--out", run, *(f"--set={line}" for line in settings))
     assert trained.returncode == 0, trained.stderr
     assert [row["end"] for row in rows(run)] == ["truncated"] * 2
-    command = [sys.executable, "-B", EXAMPLE / "judge.py", run]
-    verdict = subprocess.check_output(command, text=True)
-    returns = [float(value) for value in re.findall(r"(?m)^\S.*? +(-?\d+\.\d\d)\b", verdict)]
-    assert len(returns) >= 4 and all(-2 < value <= 2 for value in returns), verdict
+    said = verdict(EXAMPLE, run)
+    returns = [float(value) for value in re.findall(r"(?m)^\S.*? +(-?\d+\.\d\d)\b", said)]
+    assert len(returns) >= 4 and all(-2 < value <= 2 for value in returns), said
     assert (run / "spectrum.png").stat().st_size > 10_000
 
 
-def test_the_build_names_what_a_flexi_lacks(tmp_path, monkeypatch):
+def test_the_build_names_what_a_flexi_lacks(tmp_path, temporary):
     require(shutil.which("cmake"), "needs cmake")
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))  # a failed build leaves its folder
     env = {key: value for key, value in os.environ.items() if key != "FLEXI_DIR"}
 
     def complaint(**more):

@@ -1,12 +1,10 @@
 """Gymnasium environments as solvers, and cases as Gymnasium environments."""
 
 import gc
-import json
 import os
 import re
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import gymnasium
@@ -22,9 +20,9 @@ from gymnasium.wrappers.vector import RecordEpisodeStatistics
 from drlcouple import Error
 from drlcouple.gym import CoupledEnv, CoupledVectorEnv
 from drlcouple.gym.solver import run_environment
+from gallery import EXAMPLES
 from pages import blocks
-
-ROOT = Path(__file__).parents[1]
+from running import python, write_case
 
 # It observes (step, seed, process), and pays -1, -2, -1, … Its valve says how the episode ends.
 SOLVER = """
@@ -87,15 +85,10 @@ gymnasium.register("Echo-v0", Echo)
 """
 
 
-def write_case(folder, command, task=""):
-    (folder / "case.toml").write_text(f"[solver]\ncommand = {json.dumps(command)}\n[task]\n{task}")
-    return folder
-
-
 @pytest.fixture
 def case(tmp_path):
     (tmp_path / "solver.py").write_text(SOLVER)
-    return write_case(tmp_path, "{python} {case}/solver.py", "episode_steps = 4")
+    return write_case(tmp_path, "{python} {case}/solver.py", "[task]\nepisode_steps = 4")
 
 
 def kill(process, number):
@@ -129,7 +122,7 @@ def test_round_trip_changes_nothing(tmp_path, env_id, action, own_action, termin
 def test_nested_spaces_arguments_and_params(tmp_path):
     (tmp_path / "echo.py").write_text(ECHO)
     command = "{python} -m drlcouple gym echo:Echo-v0 --set scale=10"
-    case = write_case(tmp_path, command, "params = {offset = 0.5}")
+    case = write_case(tmp_path, command, "[task]\nparams = {offset = 0.5}")
     with CoupledEnv(case, overrides={"solver.env.PYTHONPATH": "{case}"}) as env:
         box, choices = spaces.Box(-1, 1, (3,)), spaces.MultiDiscrete([3, 2, 4, 2, 2])
         assert env.action_space == spaces.Tuple([box, choices])
@@ -323,8 +316,8 @@ def test_misuse_is_refused(case):
 def test_documented_example_trains_the_cylinder(tmp_path):
     [code] = [block for block in blocks("gymnasium.md", "python") if "stable_baselines3" in block]
     assert code.count("12_000") == 1
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    command = [sys.executable, "-c", code.replace("12_000", "400")]
+    (tmp_path / "examples").symlink_to(EXAMPLES)
+    command = python(code.replace("12_000", "400"))
     done = subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True, check=True)
     policy, baseline = map(float, re.findall(r"-?\d+\.\d+", done.stdout))
     # One update moves the policy, but not far.

@@ -10,19 +10,16 @@ import numpy as np
 import pytest
 import torch
 
-from hit import EXAMPLE, modules
+from gallery import EXAMPLES, modules
 
+EXAMPLE = EXAMPLES / "hit-flexi"
+hit = modules(EXAMPLE.name)
 PLACE = np.random.default_rng(0).permutation(list(np.ndindex(4, 4, 4)))
-
-
-@pytest.fixture(scope="module")
-def hit():
-    return modules()
 
 
 def positions(count):
     """Of the nodes, with the elements in a shuffled order."""
-    within = (modules().elements.nodes(count) + 1) / 2
+    within = (hit.elements.nodes(count) + 1) / 2
     corner = np.stack(np.meshgrid(within, within, within, indexing="ij"), -1)
     return ((PLACE[:, None, None, None] + corner) * np.pi / 2)[..., ::-1]
 
@@ -32,10 +29,10 @@ def wave(position, k, direction):
 
 
 def modes_of(velocity):
-    return modules().spectrum.transform(modules().elements.to_grid(velocity, PLACE))
+    return hit.spectrum.transform(hit.elements.to_grid(velocity, PLACE))
 
 
-def test_nodes_and_weights_are_gauss_lobatto(hit):
+def test_nodes_and_weights_are_gauss_lobatto():
     outer, inner = np.sqrt(1 / 3 + 2 * 7**0.5 / 21 * np.array([1, -1]))
     assert hit.elements.nodes(6) == pytest.approx([-1, -outer, -inner, inner, outer, 1])
     half = np.array([2, 14 - 7**0.5, 14 + 7**0.5]) / 60
@@ -43,7 +40,7 @@ def test_nodes_and_weights_are_gauss_lobatto(hit):
 
 
 @pytest.mark.parametrize("count", [6, 8])
-def test_polynomials_reach_the_grid_and_return_exactly(hit, count):
+def test_polynomials_reach_the_grid_and_return_exactly(count):
     position = positions(count)
     assert np.array_equal(hit.elements.places(position), PLACE)
     grid = hit.elements.to_grid(position**5, PLACE)
@@ -57,13 +54,13 @@ def test_polynomials_reach_the_grid_and_return_exactly(hit, count):
 @pytest.mark.parametrize(
     ("k", "shell", "energy"), [((2, 0, 0), 2, 1), ((0, 0, 3), 3, 2), ((2, 2, 1), 3, 1)]
 )
-def test_a_wave_has_its_energy_in_its_shell(hit, k, shell, energy):
+def test_a_wave_has_its_energy_in_its_shell(k, shell, energy):
     """Amplitude 2 is two modes of size 1. The half spectrum holds both only where kx = 0."""
     found = hit.spectrum.spectrum(modes_of(wave(positions(8), k, (0, 2, 0))))
     assert found == pytest.approx(energy * (np.arange(len(found)) == shell), abs=1e-3)
 
 
-def test_the_model_spectrum_and_its_random_flow(hit):
+def test_the_model_spectrum_and_its_random_flow():
     target = hit.spectrum.model_spectrum(1.2, 9)
     assert np.polyfit(np.log(range(3, 10)), np.log(target[3:10]), 1)[0] == pytest.approx(-1.7, 0.1)
     flow = hit.prepare.random_flow(target, 8)
@@ -76,7 +73,7 @@ def test_the_model_spectrum_and_its_random_flow(hit):
 
 
 @pytest.mark.parametrize(("nodes", "highest", "alpha"), [(6, 9, 0.4), (8, 12, 0.2)])
-def test_the_score_on_paper(hit, nodes, highest, alpha):
+def test_the_score_on_paper(nodes, highest, alpha):
     target = np.linspace(2, 1, 17)
     assert hit.task.score(target, target, nodes)[0] == 1
     energy = target.copy()
@@ -88,7 +85,7 @@ def test_the_score_on_paper(hit, nodes, highest, alpha):
     assert (np.array(nudged) - value) / 1e-7 == pytest.approx(slope, abs=1e-6)
 
 
-def test_the_sensitivity_of_a_shear_wave_on_paper(hit):
+def test_the_sensitivity_of_a_shear_wave_on_paper():
     """For v = sin 2x, E = ¼ falls at the rate ⟨ν_t (∂v/∂x)²⟩ = (Cs Δ)² 8 ⟨|cos|³⟩."""
     position = positions(8)
     velocity = wave(position, (2, 0, 0), (0, 1, 0))
@@ -96,7 +93,7 @@ def test_the_sensitivity_of_a_shear_wave_on_paper(hit):
     assert rates.sum() == pytest.approx(-0.1 * (np.pi / 16) ** 2 * 8 * 4 / (3 * np.pi), rel=0.01)
 
 
-def test_a_change_is_worth_less_at_high_k_and_nothing_if_the_forcing_undoes_it(hit):
+def test_a_change_is_worth_less_at_high_k_and_nothing_if_the_forcing_undoes_it():
     energy = np.linspace(2, 1, 17)
     assert hit.task.worth(np.ones(17), energy, 9) == pytest.approx(0, abs=1e-12)
     own = [hit.task.worth(slope, energy, 9)[k] for k, slope in enumerate(np.eye(17))]
@@ -106,7 +103,7 @@ def test_a_change_is_worth_less_at_high_k_and_nothing_if_the_forcing_undoes_it(h
 
 
 @pytest.mark.parametrize("excess", [0.5, 2.0])
-def test_credit_sums_to_the_reward_and_favours_the_helpful_element(hit, excess):
+def test_credit_sums_to_the_reward_and_favours_the_helpful_element(excess):
     position = positions(6)
     velocity = wave(position, (1, 0, 0), (0, 2, 0)) + wave(position, (0, 4, 0), (0, 0, 1))
     velocity += np.random.default_rng(0).normal(0, 0.01, velocity.shape)  # leaves no shell empty
@@ -121,7 +118,7 @@ def test_credit_sums_to_the_reward_and_favours_the_helpful_element(hit, excess):
 
 
 @pytest.mark.parametrize("nodes", [6, 8])
-def test_the_network_has_the_cubes_symmetries(hit, nodes):
+def test_the_network_has_the_cubes_symmetries(nodes):
     torch.manual_seed(0)
     network = hit.network.Symmetric({"u": (nodes, nodes, nodes, 3)})
     element, other = np.random.default_rng(0).normal(0, 0.2, (2, nodes, nodes, nodes, 3))
@@ -137,7 +134,7 @@ def test_the_network_has_the_cubes_symmetries(hit, nodes):
 
 
 @pytest.mark.parametrize("nodes", [6, 8])
-def test_the_network_ignores_the_small_scales(hit, nodes):
+def test_the_network_ignores_the_small_scales(nodes):
     torch.manual_seed(0)
     network = hit.network.Symmetric({"u": (nodes, nodes, nodes, 3)})
     element = np.random.default_rng(0).normal(size=(nodes, nodes, nodes, 3))
@@ -147,7 +144,7 @@ def test_the_network_ignores_the_small_scales(hit, nodes):
     assert (cubic - plain).abs().max() < 1e-5 and (quadratic - plain).abs().max() > 1e-3
 
 
-def test_published_weights_mean_what_their_layout_says(hit, tmp_path):
+def test_published_weights_mean_what_their_layout_says(tmp_path):
     rng = np.random.default_rng(0)
     shapes = [(3, 3, 3, 3, 8), (3, 3, 3, 8, 8), (3, 3, 3, 8, 4), (2, 2, 2, 4, 1)]
     stored = {f"kernel{n}": rng.normal(0, 0.15, shape) for n, shape in enumerate(shapes)}
@@ -172,7 +169,7 @@ def test_published_weights_mean_what_their_layout_says(hit, tmp_path):
     assert len(wider.layers) == len(network.layers) + 2
 
 
-def test_the_mesh_is_periodic_and_its_sides_pair_up(hit, tmp_path):
+def test_the_mesh_is_periodic_and_its_sides_pair_up(tmp_path):
     hit.mesh.write_mesh(tmp_path / "mesh.h5")
     with h5py.File(tmp_path / "mesh.h5") as file:
         sides = file["SideInfo"][:].reshape(64, 6, 5)
@@ -191,7 +188,7 @@ def prepared(folder, **settings):
     return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True).stderr
 
 
-def test_reference_data_is_used_as_it_is(hit, tmp_path):
+def test_reference_data_is_used_as_it_is(tmp_path):
     (tmp_path / "N5_4Elems").mkdir()
     assert "must hold one *_004_mesh.h5, not 0" in prepared(tmp_path)
     assert "HIT_DEGREE must be 5" in prepared(tmp_path, HIT_DEGREE="6")

@@ -4,8 +4,8 @@ import pytest
 
 from drlcouple import Error
 from drlcouple.evaluation import evaluate
-from pages import blocks
-from running import rows, toy, train_on
+from pages import file_in
+from running import cli, cost_left, rows, toy, train_on
 
 ALGOS = ["ppo", "dqn", "sac", "td3"]
 QUICK = {"agent__hidden": [32, 32], "agent__batch_size": 64, "agent__validate_every": 0}
@@ -19,11 +19,6 @@ def budget(algo, steps):
         else {"agent__steps": steps}
     )
     return QUICK | {"agent__algo": algo} | keys
-
-
-def cost_left(run):
-    result = evaluate(run, episodes=8, last=True)
-    return result["return"] / result["baseline_return"]
 
 
 def test_ppo_with_defaults_learns_from_pressures_near_1e5_with_bounds_that_leave_out_zero(tmp_path):
@@ -92,14 +87,10 @@ def test_shared_agents_each_answer_their_own_observation(tmp_path, rollouts, alg
         assert {segment.rewards.shape[1] for segment in rollouts[0]} == {3, 5}
 
 
-def manual_code(page, first_line):
-    return next(block for block in blocks(page, "python") if block.startswith(first_line))
-
-
 @pytest.mark.parametrize(("algo", "network"), [("ppo", "conv"), ("sac", "conv"), ("ppo", "own")])
 def test_networks_for_fields_learn(tmp_path, algo, network):
     if network == "own":
-        (tmp_path / "network.py").write_text(manual_code("networks.md", "# network.py"))
+        (tmp_path / "network.py").write_text(file_in("networks.md", "network.py"))
         network = f"{tmp_path}/network.py:Pooled"
     keys = budget(algo, 600) | {
         "agent__network": network,
@@ -112,9 +103,7 @@ def test_networks_for_fields_learn(tmp_path, algo, network):
 
 
 def test_the_manuals_plug_in_algorithm_learns(tmp_path, monkeypatch):
-    from running import cli
-
-    code = manual_code("agents.md", "# reinforce.py")
+    code = file_in("agents.md", "reinforce.py")
     assert len(code.splitlines()) < 60
     (tmp_path / "reinforce.py").write_text(code)
     package = tmp_path / "reinforce-1.dist-info"

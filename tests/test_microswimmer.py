@@ -1,21 +1,14 @@
 """The microswimmer example: its flow, its integrator, and its case from end to end."""
 
 import re
-import runpy
-import subprocess
-import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 
-from drlcouple.case import load_case
-from drlcouple.shipped import copy_example, shipped
-from drlcouple.training import train
+from gallery import judged_copy, modules
 
-EXAMPLE = shipped("examples") / "microswimmer"
-swimmers = SimpleNamespace(**runpy.run_path(str(EXAMPLE / "swimmers.py")))
+swimmers = modules("microswimmer", "swimmers").swimmers
 
 
 def test_the_flow_has_no_divergence_and_turns_a_swimmer_at_half_its_curl():
@@ -51,13 +44,9 @@ def test_the_time_step_follows_an_adaptive_integrator():
 
 
 def test_a_copy_learns_to_outswim_the_naive(tmp_path):
-    copy_example(EXAMPLE.name, folder := tmp_path / "case")
-    run = train(
-        load_case(folder, {"agent.steps": 1200, "agent.validate_every": 0}), tmp_path / "run"
-    )
+    keys = {"agent.steps": 1200, "agent.validate_every": 0}
+    run, printed = judged_copy("microswimmer", tmp_path, keys)
     assert run.checkpoint().weights["q"].shape == (3, 4, 4)
-    judge = [sys.executable, folder / "judge.py", run.folder]
-    printed = subprocess.run(judge, capture_output=True, text=True, check=True).stdout
     naive, trained = map(float, re.findall(r"rise at ([-\d.]+)", printed))
     assert 0 < naive < 0.03 and trained > 0.3  # which is how fast they swim
     assert (run.folder / "swimmers.png").read_bytes().startswith(b"\x89PNG")

@@ -5,10 +5,10 @@ import pytest
 import torch
 from torch.distributions import Categorical, Normal, kl_divergence
 
+import teaching
 from drlcouple import Error
 from drlcouple.agent import Problem, find_agent
 from drlcouple.case import load_case
-from drlcouple.experience import Segment
 from drlcouple.scaling import Scaling
 from drlcouple.spec import Part, Spec
 from drlcouple_agents.networks import Tanh
@@ -28,13 +28,8 @@ def make(algo, **keys):
 def played(agent, steps, agents=1, version=0, end=None):
     """The first action is what pays."""
     rng = np.random.default_rng(version)
-    seen = rng.standard_normal((steps + 1, agents, 3), "f")
-    rows, memories = steps * agents, np.zeros((steps + 1, agents, 0), "f")
-    noise = rng.standard_normal((rows, agent.policy.noise_size), "f")
-    action, likelihood, _ = agent.freeze().act(seen[:-1].reshape(rows, 3), noise, noise[:, :0])
-    action, likelihood = action.reshape(steps, agents, 3), likelihood.reshape(steps, agents)
-    rest = action[..., 0].astype(float), np.full(steps, version), end, seen[:0], seen[:0]
-    return Segment(0, version, seen, memories, action, likelihood, *rest)
+    seen, policy = rng.standard_normal((steps + 1, agents, 3), "f"), agent.freeze()
+    return teaching.played(policy, agent.scaling, seen, rng, version, end, lambda a: a[..., 0])
 
 
 def distributions(policy, observed):
@@ -47,7 +42,7 @@ def distributions(policy, observed):
 def test_trpo_steps_uphill_to_near_its_limit_and_no_further(limit):
     agent = make("trpo", max_kl=limit, damping=0.001, gamma=0.0)
     segment = played(agent, 400)
-    observed = torch.tensor(segment.observations[:-1, 0])
+    observed = agent.tensor(segment.observations[:-1, 0])
     before, *old = distributions(agent.policy, observed)
     reported = agent.learn([segment], 0, 0.0)["kl"]
     after, *new = distributions(agent.policy, observed)

@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import os
 import shlex
 import subprocess
 import threading
@@ -14,7 +13,7 @@ import pytest
 import drlcouple
 from drlcouple import Box, LinkError, production
 from drlcouple.production import serve_policy
-from running import CLI, toy, train_on, wait_until
+from running import CLI, served_by, toy, train_on, wait_until
 
 CONTROLS = {"u": Box(2, 6, shape=(1,))}
 
@@ -91,7 +90,7 @@ def test_the_command_serves_until_it_is_told_to_stop(run):
             file = run / "policy-connection"
             assert file.read_text().startswith("endpoint=ipc://")
             killed = toy("Drift", "--fault", "SIGKILL")
-            subprocess.run(killed, env=os.environ | {"DRLCOUPLE_SERVER": str(file)}, check=False)
+            subprocess.run(killed, env=served_by(file), check=False)
             with join(file) as link:
                 episode = next(iter(link))
                 assert all(episode.exchange(pressures(step)) for step in range(20))

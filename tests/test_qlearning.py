@@ -1,8 +1,5 @@
 """Tabular Q-learning: its update on paper, its states, its refusals, and real runs."""
 
-import sys
-from pathlib import Path
-
 import numpy as np
 import onnxruntime
 import pytest
@@ -13,34 +10,19 @@ import drlcouple
 import maze
 from drlcouple import Error
 from drlcouple.case import load_case
-from drlcouple.checkpoint import Checkpoint, Facts
 from drlcouple.evaluation import evaluate
-from drlcouple.experience import Segment
-from drlcouple.interface import Interface
-from drlcouple.learner import Learner
 from drlcouple.spec import Part, Shuffle, Spec, Symmetry
 from drlcouple.training import vet
-from drlcouple.usercode import UserCode
-from running import rows, toy, train_on
+from running import rows, solver, toy, train_on
+from teaching import make_learner, saved, segment
 
 SPEC = Spec((Part("x", ()),), 1, (), (2,))
-MAZE = [sys.executable, str(Path(__file__).with_name("maze.py"))]
+MAZE = solver("maze")
 TABLE = {"agent__algo": "qlearning", "agent__validate_every": 0}
 
 
 def learner(spec=SPEC, start=None, resume=False, **keys):
-    case = load_case(None, {f"agent.{k}": v for k, v in ({"algo": "qlearning"} | keys).items()})
-    return Learner(spec, case.agent.for_solvers(1), UserCode(case), start, resume)
-
-
-def segment(seen, actions, rewards, end=None):
-    """The arguments have the axes (step, agent), or only the first."""
-    rewards = np.array(rewards, float).reshape(len(rewards), -1)
-    steps, agents = rewards.shape
-    seen = np.array(seen, float).reshape(steps + 1, agents, -1)
-    actions = np.array(actions, np.float32).reshape(steps, agents, -1)
-    rest = np.zeros_like(rewards), rewards, np.zeros(steps, int), end, seen[:-1], rewards
-    return Segment(0, 0, seen, np.zeros((steps + 1, agents, 0), np.float32), actions, *rest)
+    return make_learner(spec, start, resume, **{"algo": "qlearning"} | keys)
 
 
 def wander(seen, rng):
@@ -165,16 +147,14 @@ def test_a_restored_table_goes_on_bit_for_bit(tmp_path, warmup):
             taught.submit(wander(seen, rng))
         return taught.actor
 
-    actor = learn(first := learner(spec, **keys), range(3))
-    facts = Facts(Interface([], None, ["x"], spec), actor.steps, 0, actor.version)
-    Checkpoint(facts, actor.weights, actor.scaling.state(), first.state()).save(tmp_path / "file")
-    saved = Checkpoint.load(tmp_path / "file", state=True)
-    resumed = learn(learner(spec, saved, resume=True, **keys), range(3, 9))
+    learn(first := learner(spec, **keys), range(3))
+    middle = saved(first, spec, tmp_path / "file")
+    resumed = learn(learner(spec, middle, resume=True, **keys), range(3, 9))
     np.testing.assert_equal(resumed.weights, learn(first, range(3, 9)).weights)
     with pytest.raises(Error, match=r"saved table needs agent.bins = 8"):
-        learner(spec, saved, bins=4)
+        learner(spec, middle, bins=4)
     with pytest.raises(Error, match="not a table"):
-        learner(spec, Checkpoint(facts, learner(spec, algo="dqn").actor.weights, saved.scaling))
+        learner(spec, saved(learner(spec, algo="dqn"), spec, tmp_path / "dqn"))
 
 
 def test_defaults_find_the_shortest_way_and_the_table_carries_over(tmp_path):

@@ -15,7 +15,7 @@ import pytest
 import drlcouple
 from drlcouple.reporting import curves, traces
 from drlcouple.reporting.records import Record
-from running import rows, toy, train_on
+from running import python, rows, toy, train_on
 
 SMALL = {"solver__count": 1, "agent__steps": 40, "agent__rollout_steps": 10, "agent__hidden": [4]}
 NASTY = """<img src=x onerror=alert(1)>"'&amp; $\\x$ {{ 7*7 }} 圧力"""
@@ -112,7 +112,7 @@ def test_users_text_stays_text_and_the_environment_stays_private(tmp_path):
     )
     keys = {"solver__env": {"KEY": "hunter2"}, "task__params": {NASTY: NASTY}}
     keys |= SMALL | {"task__per_agent": True, "task__episode_steps": 5}
-    run = train_on([sys.executable, "-c", solver, NASTY], tmp_path / NASTY, **keys)
+    run = train_on(python(solver, NASTY), tmp_path / NASTY, **keys)
     code = "import drlcouple, sys; drlcouple.report(sys.argv[1]); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-W", "error", "-c", code, run], check=True)
     page = Page(run / "report.html")

@@ -16,56 +16,33 @@ from benchmarks.soak import sound_rows
 from drlcouple import Error
 from drlcouple.agent import find_agent
 from drlcouple.case import load_case
-from drlcouple.checkpoint import Checkpoint, Facts
 from drlcouple.cli.cluster import submit
 from drlcouple.cli.training import train
 from drlcouple.evaluation import evaluate
-from drlcouple.experience import Segment
-from drlcouple.interface import Interface
-from drlcouple.learner import Learner
 from drlcouple.run import Run
 from drlcouple.spec import Part, Spec
-from drlcouple.usercode import UserCode
 from drlcouple_agents.adam import Adam
-from running import CLI, cli, rows, toy, train_on, wait_until
-
-SMALL = {"task__episode_steps": 5, "agent__steps": 40, "agent__rollout_steps": 10}
-
-
-def experience(spec, memory, number):
-    rng = np.random.default_rng(number)
-    seen, rewards = rng.normal(size=(13, 1, 3)), rng.normal(size=(12, 1))
-    actions = rng.integers(3, size=(12, 1, 1)) if spec.choices else rng.uniform(-1, 1, (12, 1, 1))
-    memories, versions = np.zeros((13, 1, memory), np.float32), np.full(12, number)
-    rest = actions.astype(np.float32), -np.ones((12, 1)), rewards, versions, "truncated"
-    return [Segment(0, number, seen, memories, *rest, seen[:-1], rewards)]
+from running import CLI, SMALL, cli, rows, toy, train_on, wait_until, write_case
+from teaching import answered, make_learner, saved
 
 
 @pytest.mark.parametrize("algo", ["ppo", "dqn", "sac", "td3"])
 def test_a_restored_learner_goes_on_bit_for_bit(tmp_path, algo):
-    keys = {"agent.algo": algo, "agent.hidden": [8], "agent.steps": 200, "agent.batch_size": 6}
+    keys = {"algo": algo, "hidden": [8], "steps": 200, "batch_size": 6}
     if algo != "ppo":  # the ring wraps, and a fraction of an update is owed
-        keys |= {"agent.warmup_steps": 5, "agent.replay_size": 30, "agent.updates_per_step": 0.7}
-    case = load_case(None, keys)
+        keys |= {"warmup_steps": 5, "replay_size": 30, "updates_per_step": 0.7}
     choices = find_agent(algo).choices_only
     spec = Spec((Part("x", (3,)),), 1, () if choices else (0.0,), (3,) if choices else ())
+    early, late = np.random.default_rng(0).normal(size=(2, 3, 13, 1, 3))
 
-    def learn(learner, numbers):
-        for number in numbers:
-            learner.submit(experience(spec, learner.actor.policy.memory_size, number))
+    def learn(learner, episodes):
+        for seen in episodes:
+            learner.submit([answered(learner, seen)])
         return learner.actor
 
-    first = Learner(spec, case.agent, UserCode(case))
-    actor = learn(first, range(3))
-    facts = Facts(Interface([], None, ["x"], spec), actor.steps, 0, actor.version)
-    Checkpoint(facts, actor.weights, actor.scaling.state(), first.state()).save(tmp_path / "file")
-    straight = learn(first, range(3, 6))
-    saved = Checkpoint.load(tmp_path / "file", state=True)
-    second = Learner(spec, case.agent, UserCode(case), saved, resume=True)
-    probe = [np.ones((50, 3), np.float32), np.zeros((50, 0), np.float32)]
-    probe.insert(1, np.random.default_rng(0).standard_normal((50, actor.policy.noise_size), "f"))
-    np.testing.assert_equal(second.actor.policy.act(*probe), actor.policy.act(*probe))
-    resumed = learn(second, range(3, 6))
+    learn(first := make_learner(spec, **keys), early)
+    middle, straight = saved(first, spec, tmp_path / "file"), learn(first, late)
+    resumed = learn(make_learner(spec, middle, resume=True, **keys), late)
     np.testing.assert_equal(resumed.weights, straight.weights)
     assert (resumed.version, resumed.steps) == (6, 72)
 
@@ -107,15 +84,14 @@ def test_a_run_that_never_began_starts_afresh(tmp_path):
         train_on(toy("Drift"), tmp_path, resume=True, **SMALL)
 
 
-def write_case(folder, steps, *arguments):
-    (folder / "case.toml").write_text(
-        f"[solver]\ncommand = {toy('Drift', *arguments)}\ncount = 2\n[task]\nepisode_steps = 5\n"
-        f"[agent]\nalgo = 'sac'\nsteps = {steps}\nhidden = [16]\nwarmup_steps = 20\nbatch_size = 16"
-    )
+def sac_case(folder, steps, *arguments):
+    agent = f"algo = 'sac'\nsteps = {steps}\nhidden = [16]\nwarmup_steps = 20\nbatch_size = 16"
+    text = f"count = 2\n[task]\nepisode_steps = 5\n[agent]\n{agent}"
+    write_case(folder, toy("Drift", *arguments), text)
 
 
 def test_a_signal_loses_nothing_and_the_run_is_found_again(tmp_path):
-    write_case(tmp_path, 10**6)
+    sac_case(tmp_path, 10**6)
     command = [*CLI, "train", "case.toml", "--seed", "3", "--mode", "async"]
     server = subprocess.Popen(command, cwd=tmp_path)
     try:
@@ -126,21 +102,21 @@ def test_a_signal_loses_nothing_and_the_run_is_found_again(tmp_path):
     finally:
         server.send_signal(signal.SIGUSR1)
     assert server.wait(60) == 128 + signal.SIGUSR1
-    saved = Run(run).checkpoint(last=True, state=True)
-    assert len(saved.state["replay/reward"]) == saved.facts.steps > 0
+    last = Run(run).checkpoint(last=True, state=True)
+    assert len(last.state["replay/reward"]) == last.facts.steps > 0
     assert not json.loads((run / "summary.json").read_text())["finished"]
 
-    write_case(tmp_path, 1, "--no-such-option")  # the run keeps its own case
-    steps = saved.facts.steps + 32
+    sac_case(tmp_path, 1, "--no-such-option")  # the run keeps its own case
+    steps = last.facts.steps + 32
     done = cli("train", "case.toml", "--resume", "--steps", steps, cwd=tmp_path)
     assert "is complete" in cli("train", run, "--resume").stdout
-    assert f"at step {saved.facts.steps}" in done.stdout, done.stderr
+    assert f"at step {last.facts.steps}" in done.stdout, done.stderr
     assert Run(run).checkpoint(last=True, state=True).state["replay/added"] == steps
     assert Run(run).case().agent.seed == 3 and sound_rows(run)
 
 
 def test_a_full_disk_stops_the_run_and_spares_the_last_checkpoint(tmp_path):
-    write_case(tmp_path, 64)
+    sac_case(tmp_path, 64)
     run = train_on(toy("Drift"), tmp_path / "run", case=tmp_path)
     room = (run / "last.safetensors").stat().st_size + 500  # the replay buffer will outgrow this
 

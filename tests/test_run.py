@@ -1,7 +1,6 @@
 """The run folder, evaluation from it, and the one-off preparation of a case."""
 
 import json
-import os
 import shutil
 import sys
 from pathlib import Path
@@ -13,9 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from drlcouple import Error
 from drlcouple.evaluation import evaluate
 from drlcouple.run import Run
-from running import cli, rows, toy, train_on
-
-SMALL = {"task__episode_steps": 5, "agent__steps": 40, "agent__rollout_steps": 10}
+from running import SMALL, cli, rows, served_by, toy, train_on
 
 
 def contents(folder):
@@ -60,7 +57,7 @@ def test_a_run_stands_alone_and_leaves_the_case_untouched(tmp_path, caplog):
 
 def test_exec_gives_a_command_the_solvers_environment(tmp_path):
     (tmp_path / "case.toml").write_text("solver.env.FLOW = '{case}/flow'")
-    env = os.environ | {"DRLCOUPLE_SERVER": "connection"}
+    env = served_by("connection")
     done = cli("exec", tmp_path, "sh", "-c", "echo $FLOW $DRLCOUPLE_SERVER; exit 3", env=env)
     assert (done.stdout, done.returncode) == (f"{tmp_path}/flow connection\n", 3)
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import os
 import re
 import shlex
 import subprocess
@@ -16,11 +15,7 @@ from drlcouple import protocol
 from drlcouple.address import Address
 from drlcouple.case import load_case
 from drlcouple.training import train
-from running import CLI, dotted, rows, toy, wait_until
-
-
-def environment(file):
-    return os.environ | {"DRLCOUPLE_SERVER": str(file)}
+from running import CLI, dotted, rows, served_by, toy, wait_until
 
 
 def serve_to(arguments, command, cwd):
@@ -31,7 +26,7 @@ def serve_to(arguments, command, cwd):
             said = server.stderr if "--json" in arguments else server.stdout
             line = next(line for line in said if "export DRLCOUPLE_SERVER=" in line)
             file = shlex.split(line)[1].partition("=")[2]
-            assert subprocess.run(command, env=environment(file), timeout=120).returncode == 0
+            assert subprocess.run(command, env=served_by(file), timeout=120).returncode == 0
             output = server.stdout.read()
             assert server.wait(60) == 0
         finally:
@@ -64,7 +59,7 @@ def serve(tmp_path):
             return file
 
         yield start
-        finish = subprocess.run(toy("Drift"), env=environment(file), timeout=120)
+        finish = subprocess.run(toy("Drift"), env=served_by(file), timeout=120)
         assert finish.returncode == 0
         served[0].result()
     assert rows(run)[-1]["end"] == "truncated"
@@ -72,7 +67,7 @@ def serve(tmp_path):
 
 def test_a_killed_solver_is_lost_and_the_next_takes_its_slot(tmp_path, serve):
     file = serve(task__observe=["p"])
-    subprocess.run(toy("Drift", "--fault", "SIGKILL"), env=environment(file), check=False)
+    subprocess.run(toy("Drift", "--fault", "SIGKILL"), env=served_by(file), check=False)
     wait_until(lambda: (tmp_path / "run/episodes.csv").exists() and rows(tmp_path / "run"))
     assert [(row["end"], row["steps"]) for row in rows(tmp_path / "run")] == [("lost", "2")]
 

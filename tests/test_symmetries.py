@@ -6,10 +6,10 @@ import pytest
 from drlcouple import Box, Choice, Error
 from drlcouple.case import load_case
 from drlcouple.controls import describe_controls
-from drlcouple.experience import Segment
 from drlcouple.learner import Learner
 from drlcouple.task import Task
 from drlcouple.usercode import UserCode
+from teaching import answered
 
 # Three probes and three actuators on a ring, which can be turned and mirrored.
 RING = """
@@ -52,15 +52,12 @@ def test_the_image_of_an_episode_gets_the_image_of_its_controls(tmp_path, algo, 
     steps = [{"p": 1e5 + 3 + rng.normal(size=3), "spin": rng.normal(size=())} for _ in range(17)]
     neutral = {"u": np.ones(3)}
     seen = np.array([task.observe(coupling, s, {"u": rng.random(3)}, None) for s in steps])
-    actions, rewards = rng.uniform(0, 3 if spec.choices else 1, (16, 1, 3)), rng.random((16, 1))
-    memories = np.zeros((17, 1, learner.actor.policy.memory_size), np.float32)
-    actions = np.floor(actions) if spec.choices else actions
-    rest = actions, -np.ones((16, 1)), rewards, np.zeros(16), "truncated", seen[:-1], rewards
-    learner.submit([Segment(0, 0, seen, memories, *rest)])
+    learner.submit([answered(learner, seen)])
     actor = learner.actor
 
     def play(steps):
-        observation, memory, controls, sent = None, memories[0], neutral, []
+        observation, controls, sent = None, neutral, []
+        memory = np.zeros((1, actor.policy.memory_size), np.float32)
         for signals in steps:
             observation = task.observe(coupling, signals, controls, observation)
             noise = np.zeros((1, actor.policy.noise_size), np.float32)

@@ -5,13 +5,11 @@ import subprocess
 import sys
 import sysconfig
 import zipfile
-from pathlib import Path
 
 import pytest
 
+from pages import ROOT
 from running import rows
-
-ROOT = Path(__file__).parents[1]
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from machines import network
 
 from drlcouple.build import build
 from needs import require
@@ -28,3 +29,9 @@ def placed(compile_c):
     """The program `placed.c` for each MPI."""
     source = Path(__file__).with_name("placed.c")
     return {mpi: compile_c(f"mpicc.{mpi}", source) for mpi in ("mpich", "openmpi")}
+
+
+@pytest.fixture(scope="module")
+def machines(tmp_path_factory):
+    with network(tmp_path_factory.mktemp("network")) as machines:
+        yield machines

@@ -2,18 +2,17 @@
 
 import dataclasses
 import subprocess
-import sys
-from pathlib import Path
 
 import psutil
 import pytest
 import zmq
-from machines import network, processes_naming
+from machines import processes_naming
 
 from drlcouple.address import Address
-from running import CLI, rows, wait_until
+from gallery import EXAMPLES
+from running import CLI, python, rows, wait_until
 
-WAKE = Path(__file__).parents[2] / "examples/minimal-c/solver/wake.c"
+WAKE = EXAMPLES / "minimal-c/solver/wake.c"
 # wake.c, in Python.
 PYTHON_WAKE = """
 import cmath, drlcouple
@@ -25,12 +24,6 @@ with drlcouple.connect({"force": drlcouple.Box(-0.2, 0.2)}, interval=0.5) as lin
             for _ in range(100):
                 a += 0.005 * ((0.1 + 1j - abs(a) ** 2) * a + force)
 """
-
-
-@pytest.fixture(scope="module")
-def machines(tmp_path_factory):
-    with network(tmp_path_factory.mktemp("network")) as machines:
-        yield machines
 
 
 def train(machines, solvers, run, meanwhile=lambda address: None):
@@ -51,7 +44,7 @@ def train(machines, solvers, run, meanwhile=lambda address: None):
 
 
 def test_both_clients_train_over_curve_and_others_change_nothing(machines, compile_c, tmp_path):
-    solvers, run = [[compile_c("cc", WAKE)], [sys.executable, "-c", PYTHON_WAKE]], tmp_path / "run"
+    solvers, run = [[compile_c("cc", WAKE)], python(PYTHON_WAKE)], tmp_path / "run"
 
     def knock(address):
         """The server is one solver short, so any that got in would start the training."""

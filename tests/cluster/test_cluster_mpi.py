@@ -5,17 +5,11 @@ import signal
 from pathlib import Path
 
 import pytest
-from machines import Launch, Machine, network, read_reports
+from machines import Launch, Machine, read_reports
 
 from running import CLI, rows, wait_until
 
 both = pytest.mark.parametrize("mpi", ["mpich", "openmpi"])
-
-
-@pytest.fixture(scope="module")
-def machines(tmp_path_factory):
-    with network(tmp_path_factory.mktemp("network")) as machines:
-        yield machines
 
 
 @pytest.fixture

@@ -4,13 +4,14 @@ import pytest
 from foam_case import FoamCase
 
 from drlcouple.build import build
+from gallery import EXAMPLES
 
 HERE = Path(__file__).parent
 
 
 @pytest.fixture(scope="session")
 def foam_env(conda_env):
-    env = conda_env(HERE.parents[1] / "examples/cylinder-openfoam/environment.yml")
+    env = conda_env(EXAMPLES / "cylinder-openfoam/environment.yml")
     return env | build("openfoam", env)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import zmq
 
 from drlcouple.commands import Child, end_children
+from running import served_by
 from scripted import ScriptedServer
 
 
@@ -64,7 +65,7 @@ def play_twice(case, controls, **options):
 def _run_process(case, command, episodes, played):
     log = case.folder.with_name(f"{case.folder.name}.log")
     with ScriptedServer() as server:
-        env = case.env | {"DRLCOUPLE_SERVER": str(server.file)}
+        env = served_by(server.file, case.env)
         child = Child("the solver", command, case.folder, env, log)
         played.processes += 1
         try:

@@ -1,21 +1,17 @@
 """The two examples, prepared and launched as for a user."""
 
 import re
-import runpy
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 from foam_case import FoamCase
 from solver_run import Episode, play, steps
 
+import drlcouple
 from drlcouple.case import load_case
 from drlcouple.preparation import prepare
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
+from gallery import EXAMPLES, modules, verdict
 
 
 @pytest.fixture
@@ -30,7 +26,7 @@ def example(foam_env, tmp_path):
 def test_the_probes_are_those_of_the_built_in_flow():
     text = (EXAMPLES / "cylinder-openfoam/flow/system/probePoints").read_text()
     points = np.array(re.findall(r"\((\S+) (\S+) 0\.005\)", text), float)
-    expected = runpy.run_path(EXAMPLES / "cylinder/geometry.py")["probes"]()
+    expected = modules("cylinder", "geometry").geometry.probes()
     np.testing.assert_allclose(points, expected, atol=1e-8)
 
 
@@ -64,9 +60,7 @@ def test_a_run_trains_and_is_judged(foam_env, tmp_path):
     case, run = folder / "case.toml", tmp_path / "run"
     case.write_text(re.sub(r"episode_steps = \d+", "episode_steps = 3", case.read_text()))
 
-    train = ["-m", "drlcouple", "train", case, "--out", run, "--steps", "6", "--solvers", "1"]
-    subprocess.run([sys.executable, *train], check=True)
-    verdict = subprocess.check_output([sys.executable, folder / "judge.py", run, case], text=True)
+    drlcouple.train(case, run, steps=6, solvers=1)
 
-    assert re.search(r"mean Cd 3\.\d+ without control", verdict)
+    assert re.search(r"mean Cd 3\.\d+ without control", verdict(folder, run, case))
     assert (run / "wake.png").stat().st_size > 10_000

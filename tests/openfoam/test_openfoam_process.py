@@ -8,6 +8,7 @@ from foam_case import FoamCase
 from solver_run import Episode, assert_identical, play, steps
 
 from drlcouple.commands import Child, end_children
+from running import served_by
 from scripted import ScriptedServer
 
 LID = steps("lid", 1.0, -2.0)
@@ -68,7 +69,7 @@ def test_every_rank_ends_when_the_server_fails(channel, tmp_path, cause):
     channel.run("decomposePar")
     command = ["mpiexec", "-n", "2", "pimpleFoam", "-parallel"]
     with ScriptedServer() as server:
-        env = channel.env | {"DRLCOUPLE_SERVER": str(server.file)}
+        env = served_by(server.file, channel.env)
         child = Child("the solver", command, channel.folder, env, tmp_path / "log")
         try:
             server.receive()

@@ -16,11 +16,12 @@ from drlcouple.errors import Error
 from drlcouple.evaluation import evaluate
 from drlcouple.preparation import prepare
 from drlcouple.training import train
+from gallery import EXAMPLES
 from needs import require
-from running import rows, wait_until
+from running import rows, served_by, wait_until
 from scripted import ScriptedServer
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "heat-precice"
+EXAMPLE = EXAMPLES / "heat-precice"
 INTEGRATOR = ["python", str(Path(__file__).with_name("integrator.py"))]
 X = np.array([0, 0, 1, 2])  # of the integrator's sorted vertices, which are at y = 0, 1, 0, 0
 DT = 0.1
@@ -74,7 +75,7 @@ def driving(case, tmp_path):
     recipe, folder = prepare(case, 1, tmp_path), tmp_path / "an instance & more"
     folder.mkdir()
     with ScriptedServer() as server:
-        env = recipe.env | {"DRLCOUPLE_SERVER": str(server.file)}
+        env = served_by(server.file, recipe.env)
         bridge = Child("the bridge", recipe.command, folder, env, tmp_path / "log")
         try:
             yield Driver(server)
