@@ -57,6 +57,18 @@ def test_target_is_unstable():
     assert np.log(late / early) / 30 == pytest.approx(growth[0], rel=0.02)
 
 
+def test_the_mirror_image_of_a_forced_step_is_a_step_with_the_same_reward():
+    rng = np.random.default_rng(0)
+    signals = {"u": equation.advance(rng.normal(size=64), 20)}
+    controls = {"amplitudes": rng.uniform(-0.5, 0.5, 4)}
+    after, other = (
+        {"u": equation.advance(s["u"], 1, c["amplitudes"])}
+        for s, c in ((signals, controls), task.mirror(signals, controls))
+    )
+    np.testing.assert_allclose(task.mirror(after, controls)[0]["u"], other["u"], atol=1e-10)
+    assert task.reward(other, {}) == pytest.approx(task.reward(after, {}))
+
+
 def test_a_copy_trains_and_is_judged(tmp_path):
     run, printed = judged_copy("kuramoto-sivashinsky", tmp_path, {"agent.steps": 300})
     assert run.checkpoint().facts.interface.spec.observation_size == 8

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from equation import Field, steady_state
 
+Arrays = Mapping[str, Field]
+
 TARGET = steady_state(waves=3, amplitude=2.5)
 
 
@@ -13,5 +15,15 @@ def distance(u: Field) -> Field:
     return np.asarray(np.sqrt(np.mean((u - TARGET) ** 2, axis=-1)))
 
 
-def reward(signals: Mapping[str, Field], controls: Mapping[str, Field]) -> float:
+def reward(signals: Arrays, controls: Arrays) -> float:
     return -float(distance(signals["u"]))
+
+
+def mirror(signals: Arrays, controls: Arrays) -> tuple[Arrays, Arrays]:
+    """u(x) → −u(−x) leaves the equation and the target as they are."""
+    return {"u": _reflected(signals["u"])}, {"amplitudes": _reflected(controls["amplitudes"])}
+
+
+def _reflected(values: Field) -> Field:
+    """They are evenly spaced round the ring, from x = 0."""
+    return -np.roll(values[::-1], 1)
