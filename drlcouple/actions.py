@@ -45,7 +45,7 @@ class Actions:
             elif levels:
                 self.choices += [levels] * width
             else:
-                unit = 2 * (self.neutral[name] - control.low) / (control.high - control.low) - 1
+                unit = in_units(control, self.neutral[name])
                 self.neutral_action += unit.ravel()[:width].tolist()
 
     def controls(self, action: Array) -> Arrays:
@@ -100,16 +100,15 @@ def _count_agents(controls: Mapping[str, Control]) -> int:
     return counts.pop()
 
 
-def _bounds(control: Control) -> tuple[Array, Array]:
-    if isinstance(control, Box):
-        return control.low, control.high
-    return np.zeros(control.shape, np.int64), np.full(control.shape, control.n - 1)
+def in_units(control: Control, value: Array) -> Array:
+    """With the control's bounds at −1 and 1."""
+    return np.asarray(2 * (value - control.low) / (control.high - control.low) - 1)
 
 
 def _resting(control: Control) -> Array:
-    low, high = _bounds(control)
+    low, high = control.low, control.high
     if isinstance(control, Choice):
-        return low
+        return low.copy()
     return np.where((low <= 0) & (high >= 0), 0.0, (low + high) / 2)
 
 
@@ -122,7 +121,7 @@ def _fitted(
         if name not in controls:
             raise Error(f"{option} names no control {name!r}; {suggest(name, list(controls))}")
         control = controls[name]
-        low, high = _bounds(control)
+        low, high = control.low, control.high
         try:
             with np.errstate(invalid="ignore"):
                 fitted[name] = value = np.broadcast_to(given, control.shape).astype(low.dtype)

@@ -2,16 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import logging
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from drlcouple.errors import Error
+from drlcouple.messages import show_messages
 
 if TYPE_CHECKING:
-    from drlcouple.frozen import Controller
+    from drlcouple.frozen import CallablePolicy
 
 
+@contextlib.contextmanager
+def _as_the_command() -> Iterator[None]:
+    """A full disk or a folder in the way is as much the user's to put right as anything."""
+    try:
+        yield
+    except OSError as error:
+        raise Error(str(error)) from error
+
+
+@_as_the_command()
 def train(
     case: Path | str | None,
     out: Path | str | None = None,
@@ -32,11 +45,11 @@ def train(
     `overrides` are the keys of `--set`, as in `{"agent.gamma": 0.97}`.
     """
     from drlcouple import training
-    from drlcouple.cli import options
+    from drlcouple.case import shorthands
 
     _show_messages()
     named = {"algo": algo, "mode": mode, "steps": steps, "seed": seed, "device": device}
-    keys = _plain({**(overrides or {}), **options.overrides((), named | {"solvers": solvers})})
+    keys = {**(overrides or {}), **shorthands(named | {"solvers": solvers})}
     run = training.train(
         _path(case),
         _path(out),
@@ -48,6 +61,7 @@ def train(
     return run.folder
 
 
+@_as_the_command()
 def evaluate(
     run: Path | str,
     case: Path | str | None = None,
@@ -73,10 +87,11 @@ def evaluate(
         constants=constants,
         last=last,
         force=force,
-        overrides=_plain(overrides or {}),
+        overrides=overrides,
     )
 
 
+@_as_the_command()
 def best_design(run: Path | str) -> dict[str, Any]:
     """The best `design` that a run has evaluated so far, and its `value`."""
     from drlcouple.design.ranking import Ranking
@@ -87,13 +102,15 @@ def best_design(run: Path | str) -> dict[str, Any]:
     raise Error(f"{run} holds no design: it has no task.design, or no healthy step yet")
 
 
-def load_policy(run: Path | str, *, last: bool = False) -> Controller:
+@_as_the_command()
+def load_policy(run: Path | str, *, last: bool = False) -> CallablePolicy:
     """The best policy, as `controls = policy(signals)`. `policy.reset()` starts an episode."""
-    from drlcouple.frozen import Controller
+    from drlcouple.frozen import CallablePolicy
 
-    return Controller(Path(run), last)
+    return CallablePolicy(Path(run), last)
 
 
+@_as_the_command()
 def report(*runs: Path | str, out: Path | str | None = None) -> Path:
     """`drlcouple report`. Returns the page's path."""
     from drlcouple.reporting import write_report
@@ -101,6 +118,7 @@ def report(*runs: Path | str, out: Path | str | None = None) -> Path:
     return write_report([Path(run) for run in runs], _path(out))
 
 
+@_as_the_command()
 def export(run: Path | str, out: Path | str | None = None, *, last: bool = False) -> Path:
     """`drlcouple export`. Returns the ONNX file's path."""
     from drlcouple.exporting import export_policy
@@ -112,22 +130,7 @@ def _path(given: Path | str | None) -> Path | None:
     return None if given is None else Path(given)
 
 
-def _plain(keys: Mapping[str, Any]) -> dict[str, Any]:
-    """In a notebook, a seed may come from `np.arange` and a folder may be a Path."""
-    import msgspec
-
-    def convert(value: Any) -> Any:
-        return value.tolist() if hasattr(value, "tolist") else str(value)
-
-    plain: dict[str, Any] = msgspec.to_builtins(dict(keys), enc_hook=convert)
-    return plain
-
-
 def _show_messages() -> None:
     """Such as where solvers should connect. A program that has set up logging keeps its own."""
-    import logging
-
-    from drlcouple.cli.messages import show_messages
-
     if not logging.getLogger("drlcouple").hasHandlers():
         show_messages()

@@ -13,14 +13,17 @@ from filelock import FileLock
 from drlcouple.folders import files_in
 
 
+def cache_root() -> Path:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("DRLCOUPLE_CACHE") or home / "drlcouple").absolute()
+
+
 def cached(kind: str, inputs: Iterable[str | Path], make: Callable[[Path], None]) -> Path:
     """The folder that `make` fills for these inputs. A path stands for its content.
 
     `make` works in the final place, since builds and environments record their own path.
     """
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    root = Path(os.environ.get("DRLCOUPLE_CACHE") or home / "drlcouple").absolute()
-    folder = root / kind / _fingerprint(inputs)
+    folder = cache_root() / kind / _fingerprint(inputs)
     done = folder.with_suffix(".done")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):

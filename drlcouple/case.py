@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import glob
+import json
+import os
 import re
 import shlex
 import sys
@@ -19,7 +21,7 @@ from drlcouple.agent import AgentSettings, agent_names, find_agent
 from drlcouple.design import defaults
 from drlcouple.errors import Error
 from drlcouple.precice import PreciceSettings, with_bridge
-from drlcouple.schema import Count, Positive, convert, unknown_key
+from drlcouple.schema import Count, Finite, Positive, convert, unknown_key
 
 Param = bool | int | float | str | list[float]
 _SHELL_OPERATORS = {"&&", "||", "|", ";", "&", ">", ">>", "<", "2>&1"}
@@ -59,17 +61,23 @@ class TaskSettings(Struct, frozen=True):
     terminate: str = ""
     episode_steps: Count | None = None
     per_agent: bool = False
-    scale: dict[str, Annotated[float, Meta(ge=-1e300, le=1e300)]] = {}
+    scale: dict[str, Finite] = {}
     fields: list[str] | None = None
     history: Annotated[int, Meta(ge=1, le=1024)] = 1
     observe_control: bool = False
     params: dict[str, Param] | str = {}
+    pinned: dict[str, Param] = {}
     neutral: dict[str, float | list[Any]] = {}
     levels: Annotated[int, Meta(ge=2, le=4096)] | None = None
     divergence: Annotated[float, Meta(gt=1)] = 1e6
     symmetries: str = ""
     files: list[str] = []
     design: list[str] | str | bool = False
+
+    @property
+    def fixed_params(self) -> dict[str, Param]:
+        """Those that every episode gets."""
+        return (self.params if isinstance(self.params, dict) else {}) | self.pinned
 
     @property
     def one_step(self) -> bool:
@@ -82,6 +90,17 @@ class Case(Struct, frozen=True):
     solver: SolverSettings
     task: TaskSettings
     agent: AgentSettings
+    name: str = ""  # of its file, if it has one
+
+    def changes(self, other: Case) -> dict[str, Any]:
+        """This case's values that the other does not share, by dotted key."""
+        ours, theirs = self.tables(), other.tables()
+        return {
+            f"{table}.{key}": value
+            for table in _TABLES
+            for key, value in ours[table].items()
+            if not _same(value, theirs[table].get(key))
+        }
 
     def tables(self) -> dict[str, Any]:
         return {name: msgspec.to_builtins(getattr(self, name)) for name in _TABLES}
@@ -102,6 +121,7 @@ class Case(Struct, frozen=True):
     def matches(self, key: str, pattern: str) -> list[Path]:
         """What a glob finds, relative to the case's folder. Finding nothing is a mistake."""
         pattern = pattern.replace("{case}", glob.escape(str(self.folder)))
+        pattern = os.path.expanduser(pattern)  # noqa: PTH111
         found = sorted(glob.glob(pattern, root_dir=self.folder, recursive=True))  # noqa: PTH207
         if not found:
             raise Error(f"{key}: nothing matches {pattern!r} in {self.folder}")
@@ -124,6 +144,20 @@ class Case(Struct, frozen=True):
 
 
 _TABLES = ("solver", "task", "agent")
+_SHORTHANDS = {
+    **{key: f"agent.{key}" for key in ("algo", "mode", "steps", "seed", "device")},
+    "solvers": "solver.count",
+    "listen": "solver.listen",
+}
+
+
+def _same(one: Any, other: Any) -> bool:
+    """Here NaN equals itself."""
+    return bool(one == other) or json.dumps(one) == json.dumps(other)
+
+
+def case_file(path: Path) -> Path:
+    return path / "case.toml" if path.is_dir() else path
 
 
 def load_case(
@@ -135,10 +169,12 @@ def load_case(
     """
     if path is None:
         return build_case({}, Path.cwd(), overrides, learning)
-    path = path / "case.toml" if path.is_dir() else path
+    path = case_file(path)
     try:
         tables = tomli.loads(path.read_text(encoding="utf-8-sig"))
-        return build_case(tables, path.absolute().parent, overrides, learning)
+        return replace(
+            build_case(tables, path.absolute().parent, overrides, learning), name=path.name
+        )
     except OSError as error:
         raise Error(f"cannot read the case file {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
@@ -157,7 +193,7 @@ def build_case(
     overrides: Mapping[str, Any] | None = None,
     learning: bool = True,
 ) -> Case:
-    changes = _nest(overrides or {})
+    changes = _nest(_pinning(_plain(overrides or {}), tables))
     for name, table in [*tables.items(), *changes.items()]:
         if name not in _TABLES:
             keys = [f"{t}.{key}" for t, kind in _KINDS.items() for key in kind.__struct_fields__]
@@ -226,6 +262,30 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         except tomli.TOMLDecodeError:
             overrides[key] = text
     return overrides
+
+
+def shorthands(options: Mapping[str, Any]) -> dict[str, Any]:
+    """As overrides, those of a command's or function's options that were given."""
+    return {_SHORTHANDS[name]: value for name, value in options.items() if value is not None}
+
+
+def _plain(overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """In a notebook, a seed may come from `np.arange` and a folder may be a Path."""
+
+    def simple(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else str(value)
+
+    plain: dict[str, Any] = msgspec.to_builtins(dict(overrides), enc_hook=simple)
+    return plain
+
+
+def _pinning(overrides: dict[str, Any], tables: Mapping[str, Any]) -> dict[str, Any]:
+    """Setting one parameter must not do away with the function that draws the others."""
+    task = tables.get("task")
+    written = task.get("params") if isinstance(task, dict) else None
+    if not isinstance(overrides.get("task.params", written), str):
+        return overrides
+    return {re.sub(r"^task\.params\.", "task.pinned.", k): v for k, v in overrides.items()}
 
 
 def _nest(dotted: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
-import shutil
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,6 +12,7 @@ import safetensors.numpy
 
 from drlcouple.errors import Error
 from drlcouple.interface import Interface
+from drlcouple.outputs import replacing
 from drlcouple.protocol import Arrays
 
 FORMAT = 1
@@ -77,30 +74,3 @@ def within(prefix: str, arrays: Arrays) -> Arrays:
 
 def under(prefix: str, arrays: Arrays) -> Arrays:
     return {f"{prefix}/{name}": array for name, array in arrays.items()}
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Gives a file to write. After a crash or on a full disk, `path` is the old one or the new."""
-    # A folder, since a writer may put temporary files of its own beside the one that it is given.
-    scratch = path.with_name(f".{path.name}.partial")
-    partial = scratch / path.name
-    try:
-        shutil.rmtree(scratch, ignore_errors=True)
-        scratch.mkdir()
-        partial.touch()
-        mode = partial.stat().st_mode
-        yield partial
-        partial.chmod(mode)
-        with partial.open("rb") as stream:
-            os.fsync(stream.fileno())
-        partial.replace(path)
-    except (OSError, safetensors.SafetensorError) as error:
-        raise Error(f"cannot write {path}: {error}") from None
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    with replacing(path) as partial:
-        partial.write_bytes(content)

@@ -17,7 +17,7 @@ from drlcouple.failures import Failures
 from drlcouple.health import DivergedError, UsualSizes
 from drlcouple.protocol import Array, Message
 from drlcouple.roster import Left, Roster, Slot
-from drlcouple.task import Coupling, Task
+from drlcouple.task import Declaration, Task
 
 _ENDS = (None, "terminated", "truncated", "diverged")
 
@@ -48,7 +48,7 @@ class Collector:
         self.ready: set[int] = set()  # slots whose solver waits for controls
         self._failures = Failures(roster, max_failures)
         self._slots = len(roster.slots) if tiled else 0  # those that join later change no tile
-        self._couplings: dict[int, Coupling] = {}
+        self._declarations: dict[int, Declaration] = {}
         # Kept for each slot, so that what counts as diverged does not depend on timing.
         self._sizes: dict[int, UsualSizes] = defaultdict(
             lambda: UsualSizes(task.settings.divergence)
@@ -110,7 +110,7 @@ class Collector:
 
     def act(self, episode: Episode, action: Array | None, decision: Decision | None = None) -> None:
         """Send a ready episode its controls: for `action`, or else those that it holds."""
-        actions = self._couplings[episode.slot].actions
+        actions = self._declarations[episode.slot].actions
         if action is not None:
             controls = actions.controls(action)
         else:
@@ -128,7 +128,7 @@ class Collector:
     def _receive(self, slot: Slot, message: Message, director: Director) -> None:
         kind = message.header["type"]
         if kind == "hello":
-            self._couplings[slot.index] = self.task.admit(message.header)
+            self._declarations[slot.index] = self.task.admit(message.header)
             self.idle.add(slot.index)
             return
         episode = self.episodes[slot.index]
@@ -146,25 +146,25 @@ class Collector:
             self.ready.add(slot.index)
 
     def _observe(self, episode: Episode, message: Message, director: Director) -> End | None:
-        task, coupling, signals = self.task, self._couplings[episode.slot], message.arrays
+        task, declaration, signals = self.task, self._declarations[episode.slot], message.arrays
         end: Any = message.header.get("end")
         if end not in _ENDS:
             raise SolverError(f"it sent the unknown end {end!r:.80}")
         if end == "diverged":
             raise DivergedError("it said so")
-        task.check(coupling, signals)
+        task.check(declaration, signals)
         sizes = self._sizes[episode.slot]
         if not episode.in_flight:
             # The first exchange earns nothing, so only what is observed has to make sense.
-            observation = task.observe(coupling, signals, coupling.actions.neutral, None)
+            observation = task.observe(declaration, signals, declaration.actions.neutral, None)
             sizes.calm(task.observed(signals))
             episode.observation = observation
             return end  # type: ignore[no-any-return]
         calm = sizes.calm(signals)
         controls = episode.controls
-        observation = task.observe(coupling, signals, controls, episode.observation)
+        observation = task.observe(declaration, signals, controls, episode.observation)
         if episode.plan.rewarded:
-            reward = task.reward(coupling, signals, controls)
+            reward = task.reward(declaration, signals, controls)
             calm &= not task.computes_reward or sizes.calm({task.settings.reward: reward})
         else:
             reward = np.zeros(len(observation))

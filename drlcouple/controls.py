@@ -61,6 +61,8 @@ class Choice:
         if not 2 <= self.n <= 1 << 16:
             raise ValueError(f"a Choice has 2 to {1 << 16} options; got {n}")
         self.shape = _as_shape(shape)
+        self.low = np.broadcast_to(np.int64(0), self.shape)
+        self.high = np.broadcast_to(np.int64(self.n - 1), self.shape)
 
     def describe(self) -> dict[str, Any]:
         return {"kind": "choice", "shape": list(self.shape), "n": self.n}

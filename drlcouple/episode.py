@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -14,9 +14,8 @@ from drlcouple.health import RewardRange
 from drlcouple.protocol import Array, Arrays
 
 Purpose = Literal["train", "validate", "test"]
-_PURPOSES = ("train", "validate", "test")
+_PURPOSES = get_args(Purpose)
 _SEEDS = 2**31 // 3  # for each purpose
-_VALIDATION_VALUES = 4096
 _RUN_UP = 8  # this many steps before a divergence are suspect, but at most half of the episode
 
 
@@ -30,6 +29,7 @@ class Plan:
     baseline: bool = False
     output: Path | None = None  # where the solver may write fields
     record: bool = False
+    recorded_values: float = math.inf  # arrays with more are left out
     constant: tuple[tuple[str, float], ...] = ()  # controls that a baseline holds off neutral
     rewarded: bool = True
 
@@ -94,14 +94,13 @@ class Episode:
                 self._fold_rewards(self._trusted_steps)
 
     def note(self, signals: Arrays, reward: Array) -> None:
-        """Add a step to the trajectory. Validation, which nobody asked to record, skips fields."""
-        largest = _VALIDATION_VALUES if self.plan.purpose == "validate" else math.inf
+        """Add a step to the trajectory."""
         named = {"signals": signals, "controls": self.controls}
         step = {
             f"{kind}/{name}": np.array(array)
             for kind, arrays in named.items()
             for name, array in arrays.items()
-            if array.size <= largest
+            if array.size <= self.plan.recorded_values
         }
         self.trajectory.append(step | {"rewards": reward.squeeze()})
 

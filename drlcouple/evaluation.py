@@ -6,7 +6,6 @@ import contextlib
 import logging
 import os
 import statistics
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -17,13 +16,15 @@ from msgspec.structs import replace
 from drlcouple.actor import Actor
 from drlcouple.case import Case, build_case, load_case
 from drlcouple.collector import Collector
-from drlcouple.design.reading import DesignTask, Evaluation, make_task
+from drlcouple.commands import scratch_folder
+from drlcouple.design.reading import DesignTask, ValuedDesign, make_task
 from drlcouple.episode import Episode, Plan
 from drlcouple.errors import Error
 from drlcouple.frozen import refuse_changes
 from drlcouple.launcher import make_launcher
 from drlcouple.learner import frozen_actor
-from drlcouple.preparation import capacity, prepares_alike, solver_count
+from drlcouple.preparation import capacity, solver_count
+from drlcouple.resuming import template_serves
 from drlcouple.run import Run
 from drlcouple.serving import collecting
 from drlcouple.task import Task
@@ -50,7 +51,7 @@ class _Examiner:
     def __init__(self, collector: Collector, trial: Trial, actor: Actor) -> None:
         self._roster, self._trial, self._actor = collector.roster, trial, actor
         self._task = collector.task
-        self.designs: dict[Episode, Evaluation] = {}  # of the last step
+        self.designs: dict[Episode, ValuedDesign] = {}  # of the last step
 
     def plan(self, slot: int) -> Plan | None:
         return self._trial.take(slot, self._roster.active)
@@ -59,7 +60,7 @@ class _Examiner:
         return self._actor
 
     def stepped(self, episode: Episode) -> None:
-        if isinstance(self._task, DesignTask) and (found := self._task.evaluation(episode)):
+        if isinstance(self._task, DesignTask) and (found := self._task.valued(episode)):
             self.designs[episode] = found
 
     def ended(self, episode: Episode) -> None:
@@ -92,7 +93,6 @@ def evaluate(
         raise Error("--fields needs --save, the folder to write them into")
     if episodes is not None and episodes < 1:
         raise Error(f"there must be at least one episode; got {episodes}")
-    refuse_changes(overrides or {})
     stored = Run(Path(run))
     checkpoint = stored.checkpoint(last)
     interface = checkpoint.facts.interface
@@ -100,6 +100,7 @@ def evaluate(
     other = load_case(Path(case)) if case else None
     played = _with_solver_of(other, own) if other else own
     played = build_case(played.tables(), played.folder, overrides)
+    refuse_changes(own, played)
     code = stored.code(played)
     task = make_task(played, code, interface, force)
     sides = _sides(only, constants)
@@ -124,8 +125,7 @@ def evaluate(
         for side, number in keys
     ]
     trial = Trial(plans)
-    own_folder = not other and stored.template.exists() and prepares_alike(played, own)
-    kept = stored.template if own_folder else None
+    kept = stored.template if not other and template_serves(stored, played) else None
     designs = _play(played, task, trial, actor, stored.logs, kept)
 
     result: dict[str, Any] = {"policy_steps": checkpoint.facts.steps}
@@ -182,11 +182,11 @@ def _outcome(episodes: Sequence[Episode], returns: Sequence[float]) -> dict[str,
     }
 
 
-def _add_designs(outcome: dict[str, Any], last: Sequence[Evaluation | None]) -> None:
+def _add_designs(outcome: dict[str, Any], last: Sequence[ValuedDesign | None]) -> None:
     """Each episode's, and the side's own if its episodes agree. A diverged one has none."""
     episodes = outcome["episodes"]
     for episode, found in zip(episodes, last, strict=True):
-        episode |= dict.fromkeys(Evaluation._fields)
+        episode |= dict.fromkeys(ValuedDesign._fields)
         if found:
             episode |= found._asdict()
             episode["design"] = {name: array.tolist() for name, array in found.design.items()}
@@ -200,18 +200,20 @@ def _with_solver_of(other: Case, own: Case) -> Case:
     if params and isinstance(params, str):
         params = str(other.path(params))  # its own file, and not the run's of the same name
     steps = other.task.episode_steps or (own.task.episode_steps if own.task.design else None)
-    task = replace(own.task, episode_steps=steps, params=params or own.task.params)
+    task = replace(own.task, episode_steps=steps)
+    if params or other.task.pinned:
+        task = replace(task, params=params or task.params, pinned=other.task.pinned)
     return replace(own, folder=other.folder, solver=other.solver, task=task)
 
 
 def _play(
     case: Case, task: Task, trial: Trial, actor: Actor, logs: Path, kept: Path | None
-) -> dict[Episode, Evaluation]:
+) -> dict[Episode, ValuedDesign]:
     with contextlib.ExitStack() as stack:
         count, launcher = 1, None
         if case.solver.command:
             count = min(solver_count(case), len(trial.plans), capacity(case))
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="drlcouple-")))
+            folder = stack.enter_context(scratch_folder())
             logs = logs if os.access(logs.parent, os.W_OK) else folder
             launcher = make_launcher(case, count, folder, logs, "eval", kept)
         patience = _WRITING_SECONDS if trial.plans[0].output else 10

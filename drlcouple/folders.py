@@ -8,9 +8,9 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-RUN_FILE = "run.json"
+RUN_FILE, LOCK_FILE = "run.json", ".lock"
 _NEVER = {"__pycache__", ".git"}
-_MARKERS = (RUN_FILE, "pyvenv.cfg")
+_MARKERS = [(RUN_FILE, LOCK_FILE), ("pyvenv.cfg",)]  # of a run, and of a virtual environment
 
 
 def _walk(root: Path) -> Iterator[tuple[Path, list[Path]]]:
@@ -23,7 +23,8 @@ def _walk(root: Path) -> Iterator[tuple[Path, list[Path]]]:
 
 def _belongs(folder: Path) -> bool:
     loops = folder.parent.resolve().is_relative_to(folder.resolve())
-    return not (loops or folder.name in _NEVER or any((folder / m).exists() for m in _MARKERS))
+    marked = any(all((folder / name).exists() for name in names) for names in _MARKERS)
+    return not (loops or marked or folder.name in _NEVER)
 
 
 def files_in(root: Path) -> list[Path]:

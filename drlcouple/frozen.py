@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from drlcouple import protocol
 from drlcouple.actions import Actions, for_agents
+from drlcouple.case import Case
 from drlcouple.controls import as_received, read_controls
 from drlcouple.episode import Episode, Plan
 from drlcouple.errors import Error, SolverError
@@ -18,10 +19,15 @@ from drlcouple.learner import frozen_actor
 from drlcouple.observations import Observer
 from drlcouple.protocol import Arrays
 from drlcouple.run import Run
-from drlcouple.task import Coupling, Task
+from drlcouple.task import Declaration, Task
 
 # Acting needs none of this Python, so it is not even imported. The checkpoint has the symmetries.
 _FOR_LEARNING = {"task.reward": "reward", "task.terminate": "", "task.symmetries": ""}
+# These would change what the weights are shown, or what their outputs mean.
+_FIXED = {
+    *(f"task.{key}" for key in ("observe", "observe_control", "history", "fields")),
+    *("task.per_agent", "task.levels", "agent.scaling"),
+}
 
 
 class Frozen:
@@ -34,6 +40,7 @@ class Frozen:
         # A design in several steps is played like any other task, for as long as is asked.
         plain = {} if self.run.case().task.one_step else {"task.design": False}
         self.case = self.run.case({"agent.device": "cpu", **_FOR_LEARNING, **plain, **overrides})
+        refuse_changes(self.run.case(), self.case)
         self.code = self.run.code(self.case)
         self.actor = frozen_actor(self.interface.spec, self.case.agent, self.code, checkpoint)
         self.observer = Observer(self.case.task, self.interface.observe)
@@ -52,15 +59,12 @@ class Frozen:
         return Actions(controls, task.per_agent, task.levels, task.neutral)
 
 
-def refuse_changes(overrides: Mapping[str, Any]) -> None:
-    """Some keys would change what the weights are shown or what their outputs mean."""
-    fixed = ("observe", "observe_control", "history", "fields", "per_agent", "levels")
-    for key in overrides:
-        if key in (*(f"task.{name}" for name in fixed), "agent.scaling"):
-            raise Error(f"{key} cannot be changed after training: the policy depends on it")
+def refuse_changes(trained: Case, played: Case) -> None:
+    for key in sorted(trained.changes(played).keys() & _FIXED):
+        raise Error(f"{key} cannot be changed after training: the policy depends on it")
 
 
-class Controller:
+class CallablePolicy:
     """A trained policy as a function from a solver's signals to its controls.
 
     It keeps the episode's history and memory between calls, until `reset`.
@@ -78,7 +82,7 @@ class Controller:
         frozen = self._frozen
         self._task = Task(frozen.case, frozen.code, frozen.interface)
         self._episode = Episode(Plan("test", (0,), None), slot=0)
-        self._coupling: Coupling | None = None
+        self._declaration: Declaration | None = None
 
     def __call__(self, signals: Mapping[str, ArrayLike]) -> dict[str, Any]:
         """The controls as a solver would get them. Only observed signals have to be there."""
@@ -93,21 +97,21 @@ class Controller:
             if not np.isfinite(array).all():
                 raise Error(f"signal {name!r} is not finite")
         try:
-            coupling = self._coupling or self._couple(arrays, signals)
-            task.check(coupling, arrays)
-            last = episode.controls or coupling.actions.neutral
-            episode.observation = task.observe(coupling, arrays, last, episode.observation)
+            declaration = self._declaration or self._declare(arrays, signals)
+            task.check(declaration, arrays)
+            last = episode.controls or declaration.actions.neutral
+            episode.observation = task.observe(declaration, arrays, last, episode.observation)
         except SolverError as error:
             raise Error(f"these signals are not from a solver like the run's: {error}") from None
-        self._coupling = coupling
+        self._declaration = declaration
         [decision] = self._frozen.actor.decide([episode], slots=1)
-        episode.controls = coupling.actions.controls(decision.action)
+        episode.controls = declaration.actions.controls(decision.action)
         episode.memory = decision.memory
         return as_received({name: value.copy() for name, value in episode.controls.items()})
 
-    def _couple(self, arrays: Arrays, given: Mapping[str, Any]) -> Coupling:
+    def _declare(self, arrays: Arrays, given: Mapping[str, Any]) -> Declaration:
         # With every name at hand, a missing signal's error can suggest the nearest.
         named = {name: np.zeros(()) for name in given} | arrays
         picked = [pick(named) for pick in self._frozen.observer.picks]
         counts = (len(array) for array in picked if array.ndim and self._task.settings.per_agent)
-        return Coupling(self._frozen.actions(next(counts, None)), self.interval)
+        return Declaration(self._frozen.actions(next(counts, None)), self.interval)

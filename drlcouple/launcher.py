@@ -21,7 +21,7 @@ from drlcouple.cache import cached
 from drlcouple.case import Case
 from drlcouple.cluster import node
 from drlcouple.cluster.engines import choose_engine
-from drlcouple.cluster.hosts import Part, find_hosts, place
+from drlcouple.cluster.hosts import Portion, find_hosts, place
 from drlcouple.commands import Child, end_children, log_tail, scratch_folder, wait_for
 from drlcouple.folders import fresh_copy
 from drlcouple.preparation import Recipe, prepare
@@ -254,7 +254,7 @@ class Launcher:
         sweepers, file = [], self._logs / f"{self._name}-sweep.log"
         try:
             for host in {part.host for parts in self._places for part in parts}:
-                words, env = self._engine.launch([Part(host, 0, 1, 1)], self._recipe.env)
+                words, env = self._engine.launch([Portion(host, 0, 1, 1)], self._recipe.env)
                 command = [*words, *_NODE, self._stage]
                 sweepers.append(Child("the clean-up", command, self._folders, env, file))
             wait_for(sweepers, _SWEEP_SECONDS)

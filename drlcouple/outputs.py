@@ -1,8 +1,14 @@
-"""Where a command writes the one file that it makes from a run."""
+"""Writing a file: where a command puts it, and so that no crash leaves half of one."""
 
 from __future__ import annotations
 
+import contextlib
+import os
+import shutil
+from collections.abc import Iterator
 from pathlib import Path
+
+import safetensors
 
 from drlcouple.errors import Error
 
@@ -17,3 +23,30 @@ def output_file(out: Path | None, default: Path) -> Path:
         raise Error(f"{out} exists and is not a {default.suffix} file: choose another --out")
     out.parent.mkdir(parents=True, exist_ok=True)
     return out
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a file to write. After a crash or on a full disk, `path` is the old one or the new."""
+    # A folder, since a writer may put temporary files of its own beside the one that it is given.
+    scratch = path.with_name(f".{path.name}.partial")
+    partial = scratch / path.name
+    try:
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir()
+        partial.touch()
+        mode = partial.stat().st_mode
+        yield partial
+        partial.chmod(mode)
+        with partial.open("rb") as stream:
+            os.fsync(stream.fileno())
+        partial.replace(path)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise Error(f"cannot write {path}: {error}") from None
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content)

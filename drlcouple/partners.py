@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -37,8 +38,8 @@ def partner_launch(partner: Case, own: Mapping[str, str], bridges: Mapping[str, 
 
 def bridge_variables(case: Case, launches: dict[str, Launch], template: Path) -> dict[str, str]:
     assert case.solver.precice
-    params = case.task.params if isinstance(case.task.params, dict) else {}
+    params = case.task.fixed_params
     orders = Orders(
         case.solver.precice, launches, str(template), str(case.folder), params, case.task.neutral
     )
-    return {BRIDGE_VARIABLE: msgspec.json.encode(orders).decode()}
+    return {BRIDGE_VARIABLE: json.dumps(msgspec.to_builtins(orders))}  # which keeps infinities

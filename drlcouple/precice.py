@@ -8,11 +8,10 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from drlcouple.errors import Error
-from drlcouple.schema import Count, Positive, convert
+from drlcouple.schema import Count, Finite, Positive, convert
 
 BRIDGE_VARIABLE = "DRLCOUPLE_PRECICE"
 
-Finite = Annotated[float, Meta(ge=-1e300, le=1e300)]
 Point = Annotated[list[Finite], Meta(min_length=2, max_length=3)]
 
 

@@ -18,7 +18,7 @@ from drlcouple.errors import Error
 from drlcouple.folders import fresh_copy
 from drlcouple.partners import bridge_variables, partner_cases, partner_launch
 
-_PREPARED_FROM = ("dir", "prepare", "inputs", "ranks", "env", "build", "precice")
+_PREPARED_FROM = ("dir", "prepare", "inputs", "ranks", "env", "conda", "build", "precice")
 
 log = logging.getLogger(__name__)
 

@@ -16,9 +16,9 @@ from drlcouple.actor import Actor
 from drlcouple.collector import Collector
 from drlcouple.episode import Episode, Plan
 from drlcouple.errors import Error, SolverError
-from drlcouple.frozen import Frozen, refuse_changes
+from drlcouple.frozen import Frozen
 from drlcouple.serving import collecting
-from drlcouple.task import Coupling, Task
+from drlcouple.task import Declaration, Task
 
 # What suited training would cut a production run short, or open a port that nobody asked for.
 _UNLESS_SET = {
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 class _SharedTask(Task):
-    def admit(self, hello: Mapping[str, Any]) -> Coupling:
+    def admit(self, hello: Mapping[str, Any]) -> Declaration:
         """A solver with the wrong controls must not end the runs of the others."""
         try:
             return super().admit(hello)
@@ -47,7 +47,7 @@ class _Operator:
         self._collector, self._roster, self._actor = collector, collector.roster, frozen.actor
         task = frozen.case.task
         self._horizon = task.episode_steps
-        output = task.params.get("output") if isinstance(task.params, dict) else None
+        output = task.fixed_params.get("output")
         self._output = Path(str(output)).expanduser() if output else None
         if self._output:
             self._output.mkdir(parents=True, exist_ok=True)
@@ -102,7 +102,6 @@ def serve_policy(
     run: Path, overrides: Mapping[str, Any], *, last: bool = False, force: bool = False
 ) -> None:
     """Answer every solver that connects with the run's deterministic policy, until interrupted."""
-    refuse_changes(overrides)
     frozen = Frozen(run, last, {**_UNLESS_SET, **overrides})
     task = _SharedTask(frozen.case, frozen.code, frozen.interface, force)
     log.info("Serving the policy of %s after %d steps, until Ctrl-C.", run, frozen.steps)

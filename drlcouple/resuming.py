@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeGuard
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from drlcouple.agent import find_agent
-from drlcouple.case import Case
+from drlcouple.case import Case, case_file
 from drlcouple.design.table import FILE
 from drlcouple.errors import Error
 from drlcouple.folders import RUN_FILE
@@ -20,24 +20,17 @@ from drlcouple.preparation import prepare, prepares_alike, solver_count
 from drlcouple.run import DEFAULT_HOME, Run
 
 # Any other key of [task] or [agent] would change the meaning of what the checkpoint holds.
-_FREE = (
-    "steps",
-    "mode",
-    "max_lag",
-    "device",
-    "threads",
-    "learning_rate",
-    "rollout_steps",
-    "batch_size",
-    "updates_per_step",
-    "validate_every",
-)
+_FREE = {
+    *(f"agent.{key}" for key in ("steps", "mode", "max_lag", "device", "threads", "learning_rate")),
+    *(f"agent.{key}" for key in ("rollout_steps", "batch_size", "updates_per_step")),
+    "agent.validate_every",
+}
 
 
-def _folder(case: Case | Path | None) -> Path:
+def _file(case: Case | Path | None) -> Path | None:
     if isinstance(case, Case):
-        return case.folder
-    return Path.cwd() if case is None else (case if case.is_dir() else case.parent).absolute()
+        return case.folder / case.name if case.name else None
+    return case and case_file(case).absolute()
 
 
 def _is_run(case: Case | Path | None) -> TypeGuard[Path]:
@@ -55,7 +48,7 @@ def run_to_resume(case: Case | Path | None, out: Path | None) -> Path:
     files = sorted(DEFAULT_HOME.glob(f"*/{RUN_FILE}"), key=lambda file: -file.stat().st_mtime)
     for file in files:
         with contextlib.suppress(Error):
-            if Run(file.parent).case().folder.resolve() == _folder(case).resolve():
+            if Run(file.parent).is_of(_file(case)):
                 return file.parent
     raise Error(f"{DEFAULT_HOME}/ holds no run of this case to resume: name one with --out")
 
@@ -65,21 +58,25 @@ def resumed_case(run: Run, given: Case | Path | None, overrides: Mapping[str, An
     before, after = run.case(), run.case(dict(overrides))
     # A misspelt design shows only after the first solve.
     renamed = before.task.design and after.task.design and not whole_lines(run.folder / FILE)
-    free = (*_FREE, "design") if renamed else _FREE
-    for table in ("task", "agent"):
-        old, new = asdict(getattr(before, table)), asdict(getattr(after, table))
-        for key in (key for key in old if key not in free and old[key] != new.get(key)):
+    free = _FREE | {"task.design"} if renamed else _FREE
+    for key, value in before.changes(after).items():
+        if key not in free and not key.startswith("solver."):
             raise Error(
-                f"{run.folder} was started with {table}.{key} = {old[key]!r}, which cannot change "
+                f"{run.folder} was started with {key} = {value!r}, which cannot change "
                 "when it is resumed. To build on it with other settings, use --init-from."
             )
     after = after.resolved(after.solver.count or 1)
     find_agent(after.agent.algo).check(after.agent)
-    if given is None or _is_run(given) or _folder(given).resolve() == before.folder.resolve():
+    if _is_run(given) or not (file := _file(given)) or run.is_of(file):
         return after
-    if before.folder.exists():
-        raise Error(f"{run.folder} is a run of the case in {before.folder}: check --out")
-    return replace(after, folder=_folder(given))  # the case has been moved
+    if (own := run.case_file or before.folder).exists() and not own.samefile(file.parent):
+        raise Error(f"{run.folder} is a run of the case in {own}: check --out")
+    return replace(after, folder=file.parent, name=file.name)  # it has been moved, or renamed
+
+
+def template_serves(run: Run, case: Case) -> bool:
+    """Whether the run's prepared folder is what this case would make."""
+    return run.template.exists() and prepares_alike(case, run.case())
 
 
 def adopt(run: Run, case: Case, launch: bool) -> None:

@@ -6,7 +6,9 @@ import contextlib
 import fcntl
 import importlib.metadata
 import itertools
+import json
 import logging
+import math
 import platform
 import time
 from collections.abc import Iterator
@@ -22,15 +24,14 @@ from drlcouple.checkpoint import (
     Checkpoint,
     Facts,
     check_format,
-    replacing,
-    write_atomically,
 )
 from drlcouple.errors import Error
-from drlcouple.folders import RUN_FILE
+from drlcouple.folders import LOCK_FILE, RUN_FILE
+from drlcouple.outputs import replacing, write_atomically
 from drlcouple.usercode import UserCode
 
 DEFAULT_HOME = Path("runs")
-_LOCK_FILE = ".lock"
+_FLOAT = "$float"
 _SUMMARY_SECONDS = 5.0
 
 log = logging.getLogger(__name__)
@@ -40,12 +41,16 @@ class _Header(msgspec.Struct):
     format: int
 
 
-class _Record(_Header):
+class _Contents(_Header):
     case_folder: str
     case: dict[str, Any]
     code: dict[str, str]
     init_from: str | None
     versions: dict[str, str]
+    case_name: str | None = None  # unknown in runs before version 0.3
+
+    def write(self, folder: Path) -> None:
+        _write_json(folder / RUN_FILE, _tagged(msgspec.to_builtins(self)))
 
 
 class Run:
@@ -58,9 +63,9 @@ class Run:
         if not file.is_file():
             raise Error(f"{folder} is not a run folder: it has no {RUN_FILE}")
         try:
-            check_format(msgspec.json.decode(file.read_bytes(), type=_Header).format, file)
-            self._record = msgspec.json.decode(file.read_bytes(), type=_Record)
-        except msgspec.DecodeError as error:
+            check_format(msgspec.convert(table := read_json(file), _Header).format, file)
+            self._contents = msgspec.convert(table, _Contents)
+        except msgspec.ValidationError as error:
             raise Error(f"{file} is damaged: {error}") from None
 
     @staticmethod
@@ -83,15 +88,16 @@ class Run:
         versions = {
             name: importlib.metadata.version(name) for name in ("drlcouple", "torch", "numpy")
         }
-        record = _Record(
+        contents = _Contents(
             format=FORMAT,
             case_folder=str(case.folder),
-            case=_finite(case.tables()),
+            case_name=case.name,
+            case=case.tables(),
             code=code.store(folder / "task"),
             init_from=str(init_from.absolute()) if init_from else None,
             versions=versions | {"python": platform.python_version()},
         )
-        _write_json(folder / RUN_FILE, record)
+        contents.write(folder)
         run = cls(folder)
         run.set_template_aside()  # of a start that failed
         return run
@@ -104,18 +110,31 @@ class Run:
             log.warning("The earlier template, with any edits of yours, is now %s", aside)
 
     def amend(self, case: Case) -> None:
-        self._record.case, self._record.case_folder = _finite(case.tables()), str(case.folder)
-        _write_json(self.folder / RUN_FILE, self._record)
+        self._contents.case, self._contents.case_folder = case.tables(), str(case.folder)
+        self._contents.case_name = case.name or self._contents.case_name
+        self._contents.write(self.folder)
 
     @property
     def init_from(self) -> Path | None:
-        return Path(self._record.init_from) if self._record.init_from else None
+        return Path(self._contents.init_from) if self._contents.init_from else None
 
     def case(self, overrides: dict[str, Any] | None = None) -> Case:
-        return build_case(self._record.case, Path(self._record.case_folder), overrides)
+        return build_case(self._contents.case, Path(self._contents.case_folder), overrides)
+
+    @property
+    def case_file(self) -> Path | None:
+        """If it is known."""
+        name = self._contents.case_name
+        return Path(self._contents.case_folder, name) if name else None
+
+    def is_of(self, file: Path | None) -> bool:
+        """Whether it was started from that case file, or from none in this folder."""
+        folder, name = (file.absolute().parent, file.name) if file else (Path.cwd(), "")
+        same_folder = Path(self._contents.case_folder).resolve() == folder.resolve()
+        return same_folder and self._contents.case_name in (name, None)
 
     def code(self, case: Case) -> UserCode:
-        stored = {file: self.folder / "task" / path for file, path in self._record.code.items()}
+        stored = {file: self.folder / "task" / path for file, path in self._contents.code.items()}
         return UserCode(case, stored)
 
     def save(self, name: str, checkpoint: Checkpoint) -> None:
@@ -133,8 +152,7 @@ class Run:
 
     @property
     def finished(self) -> bool:
-        file = self.folder / "summary.json"
-        return file.exists() and bool(msgspec.json.decode(file.read_bytes())["finished"])
+        return bool(read_json(self.folder / "summary.json").get("finished"))
 
     def best(self) -> Facts | None:
         path = self.folder / "best.safetensors"
@@ -152,11 +170,27 @@ def _write_json(path: Path, value: object) -> None:
     write_atomically(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")
 
 
-def _finite(value: Any) -> Any:
-    """JSON has no infinity. As a text, it reads back as a number."""
+def _tagged(value: Any) -> Any:
+    """JSON has no infinity and no NaN, and as a text either could be a parameter's own value."""
     if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    return "inf" if value == float("inf") else value
+        return {key: _tagged(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_tagged, value))
+    return {_FLOAT: str(value)} if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def read_json(file: Path) -> dict[str, Any]:
+    """One of a run's files, or nothing if it has not been written yet."""
+
+    def untagged(table: dict[str, Any]) -> Any:
+        return float(table[_FLOAT]) if table.keys() == {_FLOAT} else table
+
+    try:
+        return dict(json.loads(file.read_bytes(), object_hook=untagged))
+    except FileNotFoundError:
+        return {}
+    except (TypeError, ValueError) as error:
+        raise Error(f"{file} is damaged: {error}") from None
 
 
 @contextlib.contextmanager
@@ -164,12 +198,12 @@ def claimed(folder: Path, reuse: bool) -> Iterator[Path]:
     """Holds a folder for one server. With `reuse` it may hold a run already."""
     folder.mkdir(parents=True, exist_ok=True)
     names = {path.name for path in folder.iterdir()}
-    if names and not (reuse and names & {RUN_FILE, _LOCK_FILE}):
+    if names and not (reuse and names & {RUN_FILE, LOCK_FILE}):
         advice = "pass --resume to go on with it, or " * (RUN_FILE in names)
         raise Error(
             f"{folder} is not empty, and a run never overwrites: {advice}choose another --out"
         )
-    with (folder / _LOCK_FILE).open("a") as lock:
+    with (folder / LOCK_FILE).open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # the system frees it on any death
         except BlockingIOError:

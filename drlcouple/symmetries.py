@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from drlcouple.actions import Actions
-from drlcouple.controls import Box
+from drlcouple.actions import Actions, in_units
 from drlcouple.errors import Error
 from drlcouple.observations import Observer
 from drlcouple.protocol import Array, Arrays
@@ -25,17 +24,10 @@ def find_symmetries(
     Returns the group that the images generate, the identity first.
     """
     rng, agents = np.random.default_rng(0), actions.agents
-    bounds: dict[str, tuple[Any, Any]] = {
-        key: (c.low, c.high) if isinstance(c, Box) else (0, c.n - 1)
-        for key, c in actions.declared.items()
-    }
 
     def flatten(signals: Arrays, controls: Arrays) -> tuple[Array, Array]:
         frame = observer.observe(signals, controls, agents, None)[:, :width]
-        units = [
-            (2 * (controls[key] - bounds[key][0]) / (bounds[key][1] - bounds[key][0]) - 1)
-            for key in actions.columns
-        ]
+        units = [in_units(actions.declared[key], controls[key]) for key in actions.columns]
         return frame, np.concatenate([unit.reshape(agents, -1) for unit in units], 1)
 
     width = sum(part.size for part in observer.parts(signals, actions.neutral, agents))
@@ -43,7 +35,7 @@ def find_symmetries(
     for _ in range(2):
         made_up = {key: np.asarray(rng.normal(size=a.shape)) for key, a in signals.items()}
         controls = {
-            key: np.asarray(rng.uniform(*bounds[key], control.shape))
+            key: np.asarray(rng.uniform(control.low, control.high, control.shape))
             for key, control in actions.declared.items()
         }
         found = _images(name, images, made_up, controls)

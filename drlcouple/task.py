@@ -24,7 +24,7 @@ from drlcouple.usercode import UserCode, is_reference
 
 
 @dataclass
-class Coupling:
+class Declaration:
     """What one solver has declared."""
 
     actions: Actions
@@ -57,7 +57,7 @@ class Task:
         self._observe = [observe] if isinstance(observe, str) else observe
         self._observer = None if self._observe is None else Observer(settings, self._observe)
 
-    def admit(self, hello: Mapping[str, Any]) -> Coupling:
+    def admit(self, hello: Mapping[str, Any]) -> Declaration:
         interval = hello.get("interval")
         if interval is not None and not (
             type(interval) in (int, float) and 0 < interval < math.inf
@@ -65,35 +65,35 @@ class Task:
             raise SolverError(f"its control interval must be positive; got {interval!r:.80}")
         settings, controls = self.settings, read_controls(hello.get("controls"))
         actions = Actions(controls, settings.per_agent, settings.levels, settings.neutral)
-        return Coupling(actions, interval)
+        return Declaration(actions, interval)
 
     def params(self, seed: int, purpose: str) -> dict[str, Param]:
         params = self._params(seed, purpose)
         try:
             plain = msgspec.to_builtins(params, enc_hook=lambda value: value.tolist())
-            return msgspec.convert(plain, dict[str, Param])
+            return msgspec.convert(plain, dict[str, Param]) | self.settings.pinned
         except (AttributeError, msgspec.ValidationError):
             raise Error(
                 f"{self.settings.params} must return a dict of numbers, booleans, texts or lists "
                 f"of numbers; got {params!r:.200}"
             ) from None
 
-    def check(self, coupling: Coupling, signals: Arrays) -> None:
+    def check(self, declaration: Declaration, signals: Arrays) -> None:
         """Refuse signals that do not fit the run, or that have changed their shape."""
-        if not coupling.fitted:
-            self._fit(coupling, signals)
+        if not declaration.fitted:
+            self._fit(declaration, signals)
         for name, array in signals.items():
-            if coupling.shapes.get(name) != array.shape:
+            if declaration.shapes.get(name) != array.shape:
                 # Agent counts differ between solvers, so there the parts alone are compared.
-                known = coupling.shapes if self.settings.per_agent else self._shapes
+                known = declaration.shapes if self.settings.per_agent else self._shapes
                 if known.setdefault(name, array.shape) != array.shape:
                     raise SolverError(f"signal {name!r} has shape {array.shape}, not {known[name]}")
-                coupling.shapes[name] = array.shape
-                if len(coupling.shapes) > MAX_ARRAYS:
+                declaration.shapes[name] = array.shape
+                if len(declaration.shapes) > MAX_ARRAYS:
                     raise SolverError(f"it has declared more than {MAX_ARRAYS} signals")
 
-    def _fit(self, coupling: Coupling, signals: Arrays) -> None:
-        reward, actions = self.settings.reward, coupling.actions
+    def _fit(self, declaration: Declaration, signals: Arrays) -> None:
+        reward, actions = self.settings.reward, declaration.actions
         if not (self._reward or reward in signals or self.interface or self.settings.design):
             raise Error(
                 f"there is no reward: the solver's first signals are {list(signals)}. Send one "
@@ -117,7 +117,7 @@ class Task:
             )
             spec = msgspec.structs.replace(spec, symmetries=group)
         interface = Interface.of(
-            actions.declared, coupling.interval, observe, spec, observer.sources(signals)
+            actions.declared, declaration.interval, observe, spec, observer.sources(signals)
         )
         if not self.interface:
             self.interface, self._observe, self._observer = interface, observe, observer
@@ -125,7 +125,7 @@ class Task:
             self.interface.misfits(interface, self.settings.per_agent, self._force)
         ):
             raise SolverError(f"it does not fit the run: {'; '.join(misfits)}")
-        coupling.fitted = True
+        declaration.fitted = True
 
     def _default_observe(self, signals: Arrays) -> list[str]:
         names = sorted(signals.keys() - {"reward", self.settings.reward})
@@ -134,12 +134,12 @@ class Task:
         return names
 
     def observe(
-        self, coupling: Coupling, signals: Arrays, controls: Arrays, previous: Array | None
+        self, declaration: Declaration, signals: Arrays, controls: Arrays, previous: Array | None
     ) -> Array:
         assert self._observer
         if self._one_step and previous is not None:
             return previous  # nothing is decided after it, so it need not be sent again
-        return self._observer.observe(signals, controls, coupling.actions.agents, previous)
+        return self._observer.observe(signals, controls, declaration.actions.agents, previous)
 
     def observed(self, signals: Arrays) -> Arrays:
         assert self._observer
@@ -149,9 +149,9 @@ class Task:
     def computes_reward(self) -> bool:
         return self._reward is not None
 
-    def reward(self, coupling: Coupling, signals: Arrays, controls: Arrays) -> Array:
+    def reward(self, declaration: Declaration, signals: Arrays, controls: Arrays) -> Array:
         """One float64 for each agent."""
-        name, agents = self.settings.reward, coupling.actions.agents
+        name, agents = self.settings.reward, declaration.actions.agents
         if self._reward:
             value = self._reward(*_private(signals, controls))
         elif name in signals:

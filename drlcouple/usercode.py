@@ -19,6 +19,7 @@ import msgspec
 
 from drlcouple.case import Case
 from drlcouple.errors import Error
+from drlcouple.folders import files_in
 from drlcouple.schema import suggest
 
 _REFERENCE = re.compile(r"(.+\.py):(\w+)")
@@ -95,7 +96,8 @@ class UserCode:
             if str(path).startswith(inside) and not _installed(path)
         }
         for pattern in self._case.task.files:
-            files |= set(map(_plain, self._case.matches("task.files", pattern)))
+            for path in self._case.matches("task.files", pattern):
+                files |= set(map(_plain, files_in(path) if path.is_dir() else [path]))
         top = Path(os.path.commonpath([*roots, *files]))
         for file in filter(Path.is_file, files):
             (target / file.relative_to(top)).parent.mkdir(parents=True, exist_ok=True)

@@ -9,6 +9,7 @@ from drlcouple.episode import Plan
 from drlcouple.trial import Trial, trial_horizon
 
 _ROUNDS = 20
+_RECORDED_VALUES = 4096  # nobody has asked for this record, so it skips fields
 VALIDATION_SHARE = 0.1  # of the training steps that validation may cost, unless told otherwise
 
 
@@ -55,7 +56,14 @@ class Validation:
         self.actor = actor
         self.trial = Trial(
             [
-                Plan("validate", (settings.seed, index), horizon, baseline, record=not index)
+                Plan(
+                    "validate",
+                    (settings.seed, index),
+                    horizon,
+                    baseline,
+                    record=not index,
+                    recorded_values=_RECORDED_VALUES,
+                )
                 for baseline in kinds
                 for index in range(episodes)
             ]

@@ -66,6 +66,11 @@ def test_training_takes_numpy_values_and_resumes(folder):
     assert [row["total_steps"] for row in rows(run)] == ["5", "10", "15", "20"]
 
 
+def test_a_file_in_the_way_is_an_error_of_ours(folder):
+    with pytest.raises(drlcouple.Error, match="File exists"):
+        drlcouple.train(folder, folder / "case.toml")
+
+
 def test_bad_signals_are_named_and_leave_the_episode_as_it_was(notebook):
     policy, good = notebook["policy"], [{"p": [1e5 + x, 1e5]} for x in (0.3, -0.2)]
     policy.reset()

@@ -67,6 +67,11 @@ def test_a_path_with_spaces_stays_one_word(tmp_path):
     assert words == [sys.executable, f"{folder}/my solver.py", "--ranks=2"]
 
 
+def test_a_pattern_may_start_at_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert load(tmp_path, CLEAN).matches("task.files", "~/*.toml") == [tmp_path / "case.toml"]
+
+
 def test_overrides_beat_the_algorithms_table_which_beats_the_shared_one(tmp_path):
     text = "[agent]\ngamma = 0.1\nsteps = 5\nepochs = 3\n[agent.dqn]\ngamma = 0.2\nsteps = 6"
     ppo, dqn = (

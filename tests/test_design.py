@@ -105,6 +105,12 @@ def test_each_set_of_conditions_has_its_own_best_design(tmp_path):
     assert result["design"] is None and _designs(result).count("under Re = ") == 6
 
 
+def test_conditions_may_be_long_lists(tmp_path):
+    profile = np.random.default_rng(0).random(7000).tolist()
+    run = optimise("cliff", tmp_path / "run", agent__steps=10, task__params={"inflow": profile})
+    assert drlcouple.best_design(run)["conditions"] == {"inflow": profile}
+
+
 def test_moves_are_kept_but_not_the_run_up_to_a_blow_up(tmp_path):
     keys = {"task__design": "at", "task__episode_steps": 6, "agent__rollout_steps": 30}
     run = optimise("moves", tmp_path / "run", agent__steps=90, **keys)

@@ -22,7 +22,7 @@ from drlcouple.gym import CoupledEnv, CoupledVectorEnv
 from drlcouple.gym.solver import run_environment
 from gallery import EXAMPLES
 from pages import blocks
-from running import python, write_case
+from running import python, solver, write_case
 
 # It observes (step, seed, process), and pays -1, -2, -1, … Its valve says how the episode ends.
 SOLVER = """
@@ -170,8 +170,8 @@ def test_solver_loads_no_torch_and_term_is_an_outside_cause(tmp_path):
     with CoupledEnv(case, logs=tmp_path / "logs") as env:
         env.reset()
         env.step(0)
-        [solver] = [p for p in psutil.Process().children() if "CartPole-v1" in p.cmdline()]
-        kill(solver.pid, signal.SIGTERM)
+        [process] = [p for p in psutil.Process().children() if "CartPole-v1" in p.cmdline()]
+        kill(process.pid, signal.SIGTERM)
         assert env.step(0)[4]["end"] == "lost"
     imported = re.findall(r"\| +(\w+)$", (tmp_path / "logs/solver-0.log").read_text(), re.M)
     assert "gymnasium" in imported and "torch" not in imported
@@ -225,6 +225,13 @@ def test_disabled_autoreset(case):
             envs.step([CARRY_ON, CARRY_ON])
         assert envs.reset(options={"reset_mask": terminated})[0][:, 0].tolist() == [1, 0]
         assert envs.step([CARRY_ON, CARRY_ON])[0][:, 0].tolist() == [2, 1]
+
+
+def test_info_holds_a_wide_signal_whatever_the_purpose(tmp_path):
+    case = write_case(tmp_path, solver("stain"))
+    with CoupledVectorEnv(case, np.int64(1), purpose="validate") as envs:
+        envs.reset()
+        assert envs.step([[0.0]])[4]["signals"]["v"].shape == (1, 40, 100, 2)
 
 
 def test_seeds(case):

@@ -14,7 +14,7 @@ import pytest
 
 import drlcouple
 from drlcouple.reporting import curves, traces
-from drlcouple.reporting.records import Record
+from drlcouple.reporting.records import RunRecords
 from running import python, rows, toy, train_on
 
 SMALL = {"solver__count": 1, "agent__steps": 40, "agent__rollout_steps": 10, "agent__hidden": [4]}
@@ -122,6 +122,16 @@ def test_users_text_stays_text_and_the_environment_stays_private(tmp_path):
     assert "script" not in page.tags and "hunter2" not in page.text
 
 
+def test_a_partners_environment_stays_private_too(copy):
+    header = json.loads((copy / "run.json").read_text())
+    partner = {"command": "./solid", "env": {"LICENCE": "hunter2"}}
+    header["case"]["solver"]["precice"] = {"partners": {"Solid": partner}}
+    (copy / "run.json").write_text(json.dumps(header))
+    page = Page(drlcouple.report(copy))
+    assert page.cells("solver.precice.partners.Solid.command") == [["./solid"]]
+    assert "hunter2" not in page.text
+
+
 def test_a_run_in_progress_is_reported_as_far_as_it_has_got(copy):
     lines = (copy / "episodes.csv").read_text().splitlines()
     text = "\r\n".join([*lines[:4], lines[4][:9]])  # the last row is half written
@@ -142,7 +152,7 @@ def test_a_run_in_progress_is_reported_as_far_as_it_has_got(copy):
 def test_where_episodes_never_end_the_reward_is_drawn(tmp_path):
     run = train_on(toy("Counter"), tmp_path / "run", **SMALL)
     assert "Mean reward of a step, by time" in Page(drlcouple.report(run)).images
-    assert Record.read(run, "").rewards()[["return", "total_steps"]][-1].tolist() == (1, 40)
+    assert RunRecords.read(run, "").rewards()[["return", "total_steps"]][-1].tolist() == (1, 40)
 
 
 def test_a_million_episodes_make_a_small_page(copy):
@@ -180,7 +190,7 @@ def test_episodes_of_unequal_length_and_shape_with_gaps_are_drawn(copy):
         columns = {"signals/f": field, "signals/gone": np.full(steps, np.nan)}
         columns |= {"signals/empty": np.zeros((steps, 0)), "rewards": field[..., 0].squeeze()[None]}
         np.savez(copy / "trajectories" / side, **columns)
-    drawn = traces.trace_charts(Record.read(copy, ""), "#000000")
+    drawn = traces.trace_charts(RunRecords.read(copy, ""), "#000000")
     titles = ["Reward, the mean of the agents", "Signal gone", "Signal f[…, 0]", "Signal f[…, 1]"]
     assert [chart.title for chart in drawn.charts] == titles
 

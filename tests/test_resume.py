@@ -12,6 +12,7 @@ import pytest
 import torch
 from click.testing import CliRunner
 
+import drlcouple
 from benchmarks.soak import sound_rows
 from drlcouple import Error
 from drlcouple.agent import find_agent
@@ -113,6 +114,21 @@ def test_a_signal_loses_nothing_and_the_run_is_found_again(tmp_path):
     assert f"at step {last.facts.steps}" in done.stdout, done.stderr
     assert Run(run).checkpoint(last=True, state=True).state["replay/added"] == steps
     assert Run(run).case().agent.seed == 3 and sound_rows(run)
+
+
+def test_each_case_file_of_a_folder_has_its_own_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runs = {}
+    for file in (tmp_path / "moves.toml", tmp_path / "case.toml"):
+        file.touch()
+        runs[file.name] = train_on(toy("Drift"), None, case=file, **SMALL)
+    for case, name in (("moves.toml", "moves.toml"), (".", "case.toml")):
+        assert drlcouple.train(case, resume=True) == runs[name]
+    with pytest.raises(Error, match=r"is a run of the case in .*moves.toml: check --out"):
+        drlcouple.train("case.toml", runs["moves.toml"], resume=True)
+    (tmp_path / "moves.toml").rename("renamed.toml")
+    drlcouple.train("renamed.toml", runs["moves.toml"], resume=True)
+    assert drlcouple.train("renamed.toml", resume=True) == runs["moves.toml"]
 
 
 def test_a_full_disk_stops_the_run_and_spares_the_last_checkpoint(tmp_path):

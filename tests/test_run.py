@@ -1,6 +1,7 @@
 """The run folder, evaluation from it, and the one-off preparation of a case."""
 
 import json
+import math
 import shutil
 import sys
 from pathlib import Path
@@ -9,10 +10,13 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+import drlcouple
 from drlcouple import Error
+from drlcouple.case import load_case
 from drlcouple.evaluation import evaluate
+from drlcouple.preparation import prepares_alike
 from drlcouple.run import Run
-from running import SMALL, cli, rows, served_by, toy, train_on
+from running import SMALL, cli, rows, served_by, toy, train_on, write_case
 
 
 def contents(folder):
@@ -53,6 +57,58 @@ def test_a_run_stands_alone_and_leaves_the_case_untouched(tmp_path, caplog):
     shutil.rmtree(case)
     assert evaluate(run.rename(tmp_path / "moved"))["return"] == 30
     assert "Every seed gave the same returns" in caplog.text
+
+
+def test_parameters_come_back_from_a_run_as_they_went_in(tmp_path):
+    params = {"top": math.inf, "range": [-math.inf, 0.0], "none": math.nan, "word": "inf"}
+    keys = SMALL | {"task__params": params, "task__divergence": math.inf}
+    run = train_on(toy("Drift", "--log", log := tmp_path / "log"), tmp_path / "run", **keys)
+    train_on(toy("Drift", "--log", log), run, resume=True, **keys | {"agent__steps": 50})
+    evaluate(run, episodes=1)
+    sent = {json.dumps(json.loads(line)[2]) for line in log.read_text().splitlines()}
+    assert sent == {json.dumps(params)}
+    json.loads((run / "run.json").read_text(), parse_constant=pytest.fail)
+    assert drlcouple.report(run).is_file()
+
+
+def test_setting_one_parameter_keeps_the_function_that_draws_the_others(tmp_path):
+    (tmp_path / "task.py").write_text("def draw(seed, purpose): return {'re': 1, 'for': purpose}")
+    command, keys = toy("Drift", "--log", log := tmp_path / "log"), SMALL | {"agent__steps": 10}
+    run = train_on(command, tmp_path / "run", **keys, task__params=f"{tmp_path}/task.py:draw")
+    evaluate(run, episodes=1, overrides={"task.params.re": 40})
+    assert json.loads(log.read_text().splitlines()[-1])[2] == {"re": 40, "for": "test"}
+
+
+@pytest.mark.parametrize(
+    ("overrides", "key"),
+    [
+        ({"agent.ppo.scaling": False}, "agent.scaling"),
+        ({"task": {"observe_control": True}}, "task.observe_control"),
+        ({"task.history": 2}, "task.history"),
+    ],
+)
+def test_what_the_policy_sees_cannot_be_changed_by_any_spelling(run, overrides, key):
+    with pytest.raises(Error, match=f"{key} cannot be changed after training"):
+        evaluate(run, overrides=overrides)
+
+
+def test_folders_of_data_reach_the_solver_and_the_run_whole(tmp_path):
+    for name in ("flow/config/run.json", "flow/config/mesh", "tables/deep/cd.txt"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("data")
+    write_case(tmp_path, toy("Drift"), "dir = 'flow'\n[task]\nfiles = ['tables']")
+    run = train_on(toy("Drift"), tmp_path / "flow/run", case=tmp_path, **SMALL)
+    assert (run / "task/tables/deep/cd.txt").read_text() == "data"
+    assert sorted(path.name for path in run.glob("solvers/0/**/*")) == [
+        "config",
+        "mesh",
+        "run.json",
+    ]
+
+
+def test_a_preparation_depends_on_its_conda_environment():
+    one, other = (load_case(None, {"solver.prepare": "mesh", "solver.conda": f}) for f in "ab")
+    assert not prepares_alike(one, other)
 
 
 def test_exec_gives_a_command_the_solvers_environment(tmp_path):

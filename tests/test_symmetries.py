@@ -27,9 +27,9 @@ def fitted(folder, code, control, signals=SIGNALS, **keys):
     case = load_case(None, {"task.symmetries": f"{folder}/task.py:images"} | keys)
     user = UserCode(case)
     task = Task(case, user)
-    coupling = task.admit({"controls": describe_controls({"u": control})})
-    task.check(coupling, signals)
-    return case, user, task, coupling
+    declaration = task.admit({"controls": describe_controls({"u": control})})
+    task.check(declaration, signals)
+    return case, user, task, declaration
 
 
 @pytest.mark.parametrize(
@@ -45,13 +45,13 @@ def fitted(folder, code, control, signals=SIGNALS, **keys):
 )
 def test_the_image_of_an_episode_gets_the_image_of_its_controls(tmp_path, algo, control, keys):
     keys = keys | {"agent__algo": algo, "agent__hidden": [16], "agent__learning_rate": 0.02}
-    case, user, task, coupling = fitted(tmp_path, RING, control, agent__batch_size=8, **keys)
+    case, user, task, declaration = fitted(tmp_path, RING, control, agent__batch_size=8, **keys)
     spec, rng = task.interface.spec, np.random.default_rng(0)
     assert len(spec.symmetries) == 6
     learner = Learner(spec, case.agent.for_solvers(1), user)
     steps = [{"p": 1e5 + 3 + rng.normal(size=3), "spin": rng.normal(size=())} for _ in range(17)]
     neutral = {"u": np.ones(3)}
-    seen = np.array([task.observe(coupling, s, {"u": rng.random(3)}, None) for s in steps])
+    seen = np.array([task.observe(declaration, s, {"u": rng.random(3)}, None) for s in steps])
     learner.submit([answered(learner, seen)])
     actor = learner.actor
 
@@ -59,11 +59,11 @@ def test_the_image_of_an_episode_gets_the_image_of_its_controls(tmp_path, algo, 
         observation, controls, sent = None, neutral, []
         memory = np.zeros((1, actor.policy.memory_size), np.float32)
         for signals in steps:
-            observation = task.observe(coupling, signals, controls, observation)
+            observation = task.observe(declaration, signals, controls, observation)
             noise = np.zeros((1, actor.policy.noise_size), np.float32)
             scaled = actor.scaling.observations(observation)
             action, _, memory = actor.policy.act(scaled, noise, memory)
-            sent.append(controls := coupling.actions.controls(action))
+            sent.append(controls := declaration.actions.controls(action))
         return sent
 
     sent, images = play(steps), user.find(case.task.symmetries)

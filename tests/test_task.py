@@ -23,20 +23,20 @@ def make_task(folder, code="", **keys):
 
 
 def join(task, controls=JET, signals=SIGNALS, interval=None):
-    coupling = task.admit({"controls": describe_controls(controls), "interval": interval})
-    task.check(coupling, signals)
-    return coupling
+    declaration = task.admit({"controls": describe_controls(controls), "interval": interval})
+    task.check(declaration, signals)
+    return declaration
 
 
 def test_picking_scaling_history_and_the_last_control(tmp_path):
     task = make_task(
         tmp_path, observe=["u[::2, 1]", "p[[3]]"], scale={"p": 10}, history=2, observe_control=True
     )
-    coupling = join(task)
-    first = task.observe(coupling, SIGNALS, coupling.actions.neutral, None)
+    declaration = join(task)
+    first = task.observe(declaration, SIGNALS, declaration.actions.neutral, None)
     assert first.tolist() == [[1, 5, 30, 0] * 2]
     later = {name: -value for name, value in SIGNALS.items()}
-    second = task.observe(coupling, later, {"jet": np.array([4.0])}, first)
+    second = task.observe(declaration, later, {"jet": np.array([4.0])}, first)
     assert second.tolist() == [[1, 5, 30, 0, -1, -5, -30, 4]]
 
 

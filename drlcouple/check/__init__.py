@@ -27,7 +27,6 @@ from drlcouple.usercode import UserCode
 
 class Result(NamedTuple):
     findings: list[Finding]
-    timing: Timing | None  # None if no step was completed
     text: str
 
 
@@ -44,7 +43,7 @@ def check_case(case: Case, seconds: float = 60.0) -> Result:
         if not (isinstance(error, Error) and str(logs) in str(error)):
             shutil.rmtree(logs, ignore_errors=True)
         raise
-    findings, timing, paragraphs = diagnose(experiment), None, list[str]()
+    findings, paragraphs = diagnose(experiment), list[str]()
     if experiment.traces[0].steps:
         timing = Timing.of(experiment)
         findings += restarts(experiment, timing, logs / "check-0.log")
@@ -53,7 +52,7 @@ def check_case(case: Case, seconds: float = 60.0) -> Result:
         shutil.rmtree(logs, ignore_errors=True)
     else:
         paragraphs.append(f"The solver's log is in {logs}")
-    return Result(findings, timing, "\n\n".join([*paragraphs, *verdict(findings)]))
+    return Result(findings, "\n\n".join([*paragraphs, *verdict(findings)]))
 
 
 def _run(case: Case, task: WatchedTask, seconds: float, logs: Path) -> Experiment:

@@ -46,7 +46,7 @@ class Experiment:
 
     @property
     def actions(self) -> Actions:
-        return self.task.coupling.actions
+        return self.task.declaration.actions
 
     def run(self) -> None:
         log.info("Playing a few episodes on one solver.")

@@ -12,18 +12,18 @@ from drlcouple.collector import Collector
 from drlcouple.design.reading import read_design
 from drlcouple.episode import Episode, Plan
 from drlcouple.protocol import Arrays
-from drlcouple.task import Coupling, Task
+from drlcouple.task import Declaration, Task
 
 
 class WatchedTask(Task):
     """Remembers the latest signals, which an episode does not keep if they are not finite."""
 
     signals: Arrays
-    coupling: Coupling
+    declaration: Declaration
 
-    def check(self, coupling: Coupling, signals: Arrays) -> None:
-        self.coupling, self.signals = coupling, signals
-        super().check(coupling, signals)
+    def check(self, declaration: Declaration, signals: Arrays) -> None:
+        self.declaration, self.signals = declaration, signals
+        super().check(declaration, signals)
 
 
 class Player:
@@ -40,7 +40,7 @@ class Player:
         number: int,
         controls: Callable[[int], Arrays],
         enough: Callable[[Trace], bool],
-    ) -> Trace:
+    ) -> None:
         """Play training's episode `number`, with `controls(step)`, until it ends or is `enough`."""
         collector, self._trace = self._collector, trace
         self._plan = Plan("train", (self._seed, 0, number), self.horizon, record=True)
@@ -48,7 +48,6 @@ class Player:
             collector.turn(self)
             for slot in list(collector.ready):
                 self._answer(collector.episodes[slot], controls, enough)
-        return trace
 
     def _answer(
         self, episode: Episode, controls: Callable[[int], Arrays], enough: Callable[[Trace], bool]

@@ -15,14 +15,9 @@ Side = Literal["lower", "upper"]
 SIDES: tuple[Side, ...] = ("lower", "upper")
 
 
-def bounds(actions: Actions, side: Side) -> Arrays:
-    """Actions are clipped, so one that lies far out gives the bounds of boxes and choices alike."""
-    shape = (actions.agents, len(actions.neutral_action) + len(actions.choices))
-    return actions.controls(np.full(shape, -1e9 if side == "lower" else 1e9))
-
-
 def held(actions: Actions, names: Iterable[str], side: Side) -> Arrays:
-    return actions.neutral | {name: bounds(actions, side)[name] for name in names}
+    bounds = {name: c.low if side == "lower" else c.high for name, c in actions.declared.items()}
+    return actions.neutral | {name: bounds[name].copy() for name in names}
 
 
 def explored(actions: Actions, rng: np.random.Generator) -> Arrays:

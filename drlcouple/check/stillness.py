@@ -29,9 +29,8 @@ def dead_probes(traces: Sequence[Trace], task: Task) -> dict[str, list[str]]:
     """
     assert task.interface
     extents, found = merged(traces), dict[str, list[str]]()
-    params = task.settings.params
     for part in task.interface.spec.parts:
-        if isinstance(params, dict) and part.name in params:
+        if part.name in task.settings.fixed_params:
             continue
         if not (extent := extents.get(Key("observed", part.name))) or not part.size:
             continue

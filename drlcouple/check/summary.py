@@ -6,7 +6,6 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from drlcouple.case import Case
-from drlcouple.check import scripts
 from drlcouple.check.experiment import Experiment
 from drlcouple.check.findings import Finding
 from drlcouple.check.timing import Timing
@@ -25,7 +24,7 @@ def measurements(case: Case, experiment: Experiment, timing: Timing) -> Iterator
     yield _table(["control", "shape", "range", "neutral"], list(_controls(experiment)))
     yield _table(["signal", "shape", "under neutral", "under control", ""], _signals(experiment))
     facts = [f"The solver starts in {duration(timing.start)}."]
-    interval = experiment.task.coupling.interval
+    interval = experiment.task.declaration.interval
     simulated = f" of {interval:g} in simulated time" if interval else ""
     facts.append(f"A control step{simulated} takes {duration(timing.step)}.")
     if experiment.replay:
@@ -65,9 +64,8 @@ def _replays(experiment: Experiment) -> str:
 
 
 def _controls(experiment: Experiment) -> Iterator[list[str]]:
-    low, high = (scripts.bounds(experiment.actions, side) for side in scripts.SIDES)
     for name, control in experiment.actions.declared.items():
-        bounds = Extent(low[name], high[name])
+        bounds = Extent(control.low, control.high)
         neutral = experiment.actions.neutral[name]
         kind = "" if isinstance(control, Box) else "choices "
         yield [name, str(control.shape), kind + _range(bounds), _range(Extent(neutral, neutral))]

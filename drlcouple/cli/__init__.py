@@ -7,14 +7,14 @@ import sys
 
 import click
 
-from drlcouple.cli import cases, cluster, policies, training
-from drlcouple.cli.messages import show_messages
+from drlcouple.cli import cases, cluster, policies, solvers, training
 from drlcouple.errors import Error
+from drlcouple.messages import show_messages
 from drlcouple.stopping import Stopped, stop_on_signals
 
 
 @click.group(
-    commands=[*cases.COMMANDS, *training.COMMANDS, *cluster.COMMANDS, *policies.COMMANDS],
+    commands=[c for group in (cases, solvers, training, cluster, policies) for c in group.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="drlcouple")

@@ -45,21 +45,11 @@ def submit(
     **options: Any,
 ) -> None:
     """Train CASE in a Slurm job that queues itself again until the run is complete."""
-    from drlcouple.case import load_case
     from drlcouple.cluster.batch import batch_script, job_options
-    from drlcouple.commands import output_of
-    from drlcouple.preparation import check_paths, prepares_alike
-    from drlcouple.resuming import resumed_case, run_to_resume
-    from drlcouple.run import DEFAULT_HOME, Run, claimed
-    from drlcouple.training import vet
+    from drlcouple.run import DEFAULT_HOME, Run
+    from drlcouple.submitting import queue, vetted
 
-    changes = overrides(assignments, options)
-    out = run_to_resume(case, out) if resume else out
-    if resume and out and Run.begun(out):
-        loaded = resumed_case(begun := Run(out), case, changes)
-        check_paths(loaded, begun.template.exists() and prepares_alike(loaded, begun.case()))
-    else:
-        vet(loaded := load_case(case, changes), init_from)  # not after hours in the queue
+    loaded, out = vetted(case, out, overrides(assignments, options), init_from, resume)
     job = job_options(loaded, time, warning, sbatch)
     train = [str(case.absolute()), *(f"--set={text}" for text in assignments)]
     train += [f"--{name}={value}" for name, value in options.items() if value is not None]
@@ -70,18 +60,8 @@ def submit(
         return
     if not shutil.which("sbatch"):
         raise Error("there is no sbatch on PATH: `submit` needs Slurm. Elsewhere, use `train`.")
-    with claimed((out or Run.new_folder(loaded)).absolute(), reuse=resume) as run:
-        lock, *earlier = run.iterdir()
-        (run / "logs").mkdir(exist_ok=True)
-        (run / "job.sbatch").write_text(batch_script(run, job, train, requeues))
-    try:
-        number = output_of(["sbatch", "--parsable", str(run / "job.sbatch")]).split(";")[0].strip()
-    except Error:
-        if not earlier:  # so that the corrected command can have the same --out
-            (run / "logs").rmdir()
-            (run / "job.sbatch").unlink()
-            lock.unlink()
-        raise
+    run = (out or Run.new_folder(loaded)).absolute()
+    number = queue(run, batch_script(run, job, train, requeues), resume)
     log = shlex.quote(str(run / "logs" / "slurm.log"))
     click.echo(f"Submitted job {number}. Run folder: {run}")
     click.echo(f"Follow it with: tail -F {log}\nStop it with: scancel {number}")

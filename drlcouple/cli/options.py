@@ -17,15 +17,6 @@ SET = click.option(
     metavar="KEY=VALUE",
     help="Override a key of the case file, such as agent.gamma=0.97.",
 )
-_SHORTHANDS = {
-    "algo": "agent.algo",
-    "mode": "agent.mode",
-    "steps": "agent.steps",
-    "seed": "agent.seed",
-    "device": "agent.device",
-    "solvers": "solver.count",
-    "listen": "solver.listen",
-}
 
 
 def training_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -52,7 +43,6 @@ def training_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def overrides(assignments: tuple[str, ...], options: dict[str, Any]) -> dict[str, Any]:
-    from drlcouple.case import parse_overrides
+    from drlcouple.case import parse_overrides, shorthands
 
-    given = {_SHORTHANDS[name]: value for name, value in options.items() if value is not None}
-    return parse_overrides(assignments) | given
+    return parse_overrides(assignments) | shorthands(options)

@@ -12,8 +12,8 @@ from typing import Any
 import click
 
 from drlcouple import api
-from drlcouple.cli.messages import show_messages
 from drlcouple.cli.options import COUNT, PATH, SET, overrides
+from drlcouple.messages import show_messages
 
 _LAST = click.option("--last", is_flag=True, help="Use the last policy rather than the best.")
 

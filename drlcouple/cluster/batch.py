@@ -59,9 +59,9 @@ def job_options(case: Case, time: str, warning: int | None, own: Sequence[str]) 
     solver, limit = case.solver, limit_seconds(time)
     if solver.hosts:
         raise Error("solver.hosts is set, but Slurm chooses the hosts: pass --set solver.hosts=''")
-    if warning and warning >= limit:
-        raise Error(f"--warning {warning} leaves no time to train in a job of {limit} s")
     warning = warning or min(_WARNING_SECONDS, max(60, limit // 4))
+    if warning >= limit:
+        raise Error(f"a --warning of {warning} s leaves no time to train in a job of {limit} s")
     options = [f"--time={time}", f"--signal=B:USR1@{warning}", "--requeue", "--export=ALL"]
     if solver.launcher == "local":
         options.append("--nodes=1")

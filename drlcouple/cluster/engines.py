@@ -14,7 +14,7 @@ from collections.abc import Mapping, Sequence
 
 from drlcouple.case import Case
 from drlcouple.cluster import slurm
-from drlcouple.cluster.hosts import Part, is_here, launcher_kind
+from drlcouple.cluster.hosts import Portion, is_here, launcher_kind
 from drlcouple.cluster.node import ALLOCATION_VARIABLES
 from drlcouple.commands import output_of
 from drlcouple.errors import Error
@@ -37,7 +37,7 @@ class Engine:
     tracks = False  # whether it finds and ends whatever a rank has started
 
     def launch(
-        self, parts: Sequence[Part], env: Mapping[str, str]
+        self, parts: Sequence[Portion], env: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
         """The words that go before a command, to run it once for each process, and their `env`."""
         return [], dict(env)
@@ -62,7 +62,7 @@ class _Mpiexec(Engine):
         self.spacing = 0.1 if self.remote else 0.0  # sshd turns away over ten logins at a time
 
     def launch(
-        self, parts: Sequence[Part], env: Mapping[str, str]
+        self, parts: Sequence[Portion], env: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
         if self._local:
             env = {name: text for name, text in env.items() if name not in ALLOCATION_VARIABLES}
@@ -90,7 +90,7 @@ class _Hydra(_Mpiexec):
 
 class _OpenMpi(_Mpiexec):
     def launch(
-        self, parts: Sequence[Part], env: Mapping[str, str]
+        self, parts: Sequence[Portion], env: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
         # Several that start and end at once would make and remove one folder under each other.
         session = f"{env.get('TMPDIR', '/tmp')}/ompi.{secrets.token_hex(4)}"
@@ -122,7 +122,7 @@ class _Srun(Engine):
         self._hosts, self._pmi, self._gpus = hosts, pmi, slurm.job_gpus()
 
     def launch(
-        self, parts: Sequence[Part], env: Mapping[str, str]
+        self, parts: Sequence[Portion], env: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
         nodes = [part.host for part in parts for _ in range(part.size)]
         words = ["srun", "--job-name=solver", "--overlap", "--mem=0", "--cpu-bind=none"]

@@ -20,7 +20,7 @@ _HOST_LINE = re.compile(r"(\w[\w.@-]*)(?::(\d+))?((?:\s+[\w-]+=\S+)*)")
 _HERE = "localhost"
 
 
-class Part(NamedTuple):
+class Portion(NamedTuple):
     """On `host`, an instance has `size` of the `total` processes there, from the `first` on."""
 
     host: str
@@ -84,7 +84,7 @@ def read_host_file(file: Path, what: str) -> dict[str, int]:
     return dict(hosts)
 
 
-def place(hosts: dict[str, int], count: int, size: int, whole: bool = False) -> list[list[Part]]:
+def place(hosts: dict[str, int], count: int, size: int, whole: bool = False) -> list[list[Portion]]:
     """Deal `count` instances of `size` processes out, each to the emptiest host that has room.
 
     One that fits on no host is spread over several, unless it must stay `whole`. When the hosts
@@ -109,4 +109,4 @@ def place(hosts: dict[str, int], count: int, size: int, whole: bool = False) -> 
         spans.append([(host, used[host], span[host]) for host in span])
         for host in span:
             used[host] += span[host]
-    return [[Part(host, first, n, used[host]) for host, first, n in span] for span in spans]
+    return [[Portion(host, first, n, used[host]) for host, first, n in span] for span in spans]

@@ -32,7 +32,7 @@ class Book:
         self._best = self._ranking.best()
 
     def stepped(self, episode: Episode, total_steps: int, seconds: float) -> None:
-        if not (found := self._task.evaluation(episode)):
+        if not (found := self._task.valued(episode)):
             return
         self._require(table.columns(found.design))
         purpose = "baseline" if episode.plan.baseline else episode.plan.purpose

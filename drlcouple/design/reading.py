@@ -14,14 +14,14 @@ from drlcouple.errors import Error, SolverError
 from drlcouple.interface import Interface
 from drlcouple.protocol import Array, Arrays
 from drlcouple.schema import suggest
-from drlcouple.task import Coupling, Task
+from drlcouple.task import Declaration, Task
 from drlcouple.usercode import UserCode
 
 MAX_VALUES = 256
 _SHOWN_VALUES = 16  # of an observed signal, among the conditions
 
 
-class Evaluation(NamedTuple):
+class ValuedDesign(NamedTuple):
     design: Arrays
     value: float
     conditions: dict[str, Any]  # what was given, and not chosen
@@ -61,30 +61,32 @@ class DesignTask(Task):
         super().__init__(*arguments)
         self._given: dict[int, dict[str, Param]] = {}  # by seed
         self._design_shapes: dict[str, tuple[int, ...]] = {}
-        self._latest: Evaluation | None = None
+        self._latest: ValuedDesign | None = None
 
     def params(self, seed: int, purpose: str) -> dict[str, Param]:
         self._given[seed] = super().params(seed, purpose)
         return dict(self._given[seed])
 
     def observe(
-        self, coupling: Coupling, signals: Arrays, controls: Arrays, previous: Array | None
+        self, declaration: Declaration, signals: Arrays, controls: Arrays, previous: Array | None
     ) -> Array:
-        observation = super().observe(coupling, signals, controls, previous)
+        observation = super().observe(declaration, signals, controls, previous)
         if previous is None and self.settings.one_step:
-            coupling.start = {name: _shown(array) for name, array in self.observed(signals).items()}
+            declaration.start = {
+                name: _shown(array) for name, array in self.observed(signals).items()
+            }
         return observation
 
-    def reward(self, coupling: Coupling, signals: Arrays, controls: Arrays) -> Array:
-        rewards = super().reward(coupling, signals, controls)
+    def reward(self, declaration: Declaration, signals: Arrays, controls: Arrays) -> Array:
+        rewards = super().reward(declaration, signals, controls)
         design = read_design(self.settings, signals, controls)
         for name, array in design.items():
             if (shape := self._design_shapes.setdefault(name, array.shape)) != array.shape:
                 raise SolverError(f"its design {name!r} has shape {array.shape}, not {shape}")
-        self._latest = Evaluation(design, float(rewards.mean()), coupling.start)
+        self._latest = ValuedDesign(design, float(rewards.mean()), declaration.start)
         return rewards
 
-    def evaluation(self, episode: Episode) -> Evaluation | None:
+    def valued(self, episode: Episode) -> ValuedDesign | None:
         """Of the step that a director has just been told of. None if that diverged."""
         if episode.end:
             return None

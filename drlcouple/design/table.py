@@ -72,6 +72,7 @@ def read(folder: Path) -> tuple[list[str], Iterator[Row]]:
     """The design's columns, and the rows. The run may be writing still, or have been killed."""
     file = folder / FILE
     text = whole_lines(file).decode("utf-8-sig", errors="replace")
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # conditions can be long lists
     lines = csv.reader(io.StringIO(text, newline=""))
     names = next(lines, _FIRST)
     if names[: len(_FIRST)] != _FIRST:

@@ -14,11 +14,10 @@ import onnx
 import onnxruntime
 
 from drlcouple.agent import Policy, onnx_of
-from drlcouple.checkpoint import write_atomically
 from drlcouple.errors import Error
 from drlcouple.exporting.pipeline import Pipeline
 from drlcouple.frozen import Frozen
-from drlcouple.outputs import output_file
+from drlcouple.outputs import output_file, write_atomically
 from drlcouple.usercode import is_reference
 
 _TRIED_ROWS = (1, 2, 5)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import math
 import secrets
-import tempfile
 import weakref
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from drlcouple.case import Case
+from drlcouple.commands import scratch_folder
 from drlcouple.episode import Episode, Plan, Purpose
 from drlcouple.errors import Error
 from drlcouple.health import RewardRange
@@ -64,7 +64,7 @@ class Lockstep:
         self.count, task = solver_count(case), Task(case, UserCode(case))
         self._lanes = [_Lane() for _ in range(self.count)]
         with contextlib.ExitStack() as stack:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="drlcouple-")))
+            folder = stack.enter_context(scratch_folder())
             logs = logs or folder
             launcher = make_launcher(case, self.count, folder, logs)
             self._collector = stack.enter_context(collecting(case, task, self.count, launcher))

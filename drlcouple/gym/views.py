@@ -13,7 +13,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 
-from drlcouple.case import load_case
+from drlcouple.case import load_case, shorthands
 from drlcouple.episode import Purpose
 from drlcouple.errors import Error
 from drlcouple.gym.lockstep import Lockstep, Outcome
@@ -159,8 +159,8 @@ def _launch(
     gamma: float,
     logs: Path | str | None,
 ) -> Lockstep:
-    count = {} if solvers is None else {"solver.count": solvers}
-    loaded = load_case(Path(case), {**(overrides or {}), **count})
+    keys = {**(overrides or {}), **shorthands({"solvers": solvers})}
+    loaded = load_case(Path(case), keys, learning=False)
     return Lockstep(loaded, purpose, gamma, Path(logs).absolute() if logs else None)
 
 

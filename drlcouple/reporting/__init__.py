@@ -9,13 +9,12 @@ from pathlib import Path
 
 import jinja2
 
-from drlcouple.checkpoint import write_atomically
 from drlcouple.errors import Error
-from drlcouple.outputs import output_file
+from drlcouple.outputs import output_file, write_atomically
 from drlcouple.reporting import curves, designs, tables
 from drlcouple.reporting.drawing import styled
 from drlcouple.reporting.groups import group, settings
-from drlcouple.reporting.records import ENDS, Record
+from drlcouple.reporting.records import ENDS, RunRecords
 from drlcouple.reporting.traces import trace_charts
 from drlcouple.wording import duration
 
@@ -31,7 +30,7 @@ def write_report(runs: Sequence[Path], out: Path | None = None) -> Path:
     # The page is passed on, so it tells no more of the paths than sets the runs apart.
     top = os.path.commonpath([Path(path).parent for path in paths])
     records = [
-        Record.read(folder, os.path.relpath(path, top))
+        RunRecords.read(folder, os.path.relpath(path, top))
         for folder, path in zip(folders, paths, strict=True)
     ]
     out = output_file(out, runs[0] / "report.html")
@@ -39,7 +38,7 @@ def write_report(runs: Sequence[Path], out: Path | None = None) -> Path:
     return out
 
 
-def _page(records: Sequence[Record]) -> str:
+def _page(records: Sequence[RunRecords]) -> str:
     groups = group(records)
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, "."),

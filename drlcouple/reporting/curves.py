@@ -11,7 +11,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 from drlcouple.protocol import Array
 from drlcouple.reporting.drawing import GREY, Chart, image, new_axes
 from drlcouple.reporting.groups import Group
-from drlcouple.reporting.records import Record
+from drlcouple.reporting.records import RunRecords
 
 _POINTS = 100  # on a curve, however long the run
 _DOTS = 600  # up to this many episodes are drawn one by one
@@ -48,7 +48,7 @@ def over_seeds(curves: Sequence[Curve]) -> Curve:
     return Curve(x, seeds.mean(0), seeds.min(0), seeds.max(0))
 
 
-def judged(record: Record) -> Array:
+def judged(record: RunRecords) -> Array:
     """The episodes that say something of the policy: a lost one was cut short from outside."""
     episodes: Array = record.episodes[record.episodes["end"] != b"lost"]
     return episodes
@@ -91,7 +91,7 @@ def _share_chart(groups: Sequence[Group], end: str) -> Chart:
 def _pair(
     title: str,
     groups: Sequence[Group],
-    table: Callable[[Record], Array],
+    table: Callable[[RunRecords], Array],
     baseline: bool = False,
     exact: bool = False,
 ) -> list[Chart]:
@@ -107,7 +107,7 @@ def _pair(
 
 def _chart(
     groups: Sequence[Group],
-    table: Callable[[Record], Array],
+    table: Callable[[RunRecords], Array],
     along: str,
     value: Callable[[Array], Array],
     exact: bool = False,

@@ -5,12 +5,13 @@ from __future__ import annotations
 import colorsys
 import json
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from drlcouple.reporting.records import Record
+from drlcouple.reporting.records import RunRecords
 
 # Okabe and Ito's, which people with any common colour blindness can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -19,6 +20,7 @@ _INCIDENTAL = {
     *(f"agent.{key}" for key in ("seed", "steps", "device", "threads")),
     *(f"solver.{key}" for key in ("listen", "launcher", "hosts", "stage")),
 }
+_ENVIRONMENT = re.compile(r"solver\.(.*\.)?env\.", re.DOTALL)  # a preCICE partner has its own
 _NAMED_DIFFERENCES = 3
 _LONGEST_VALUE = 40
 
@@ -27,40 +29,44 @@ _LONGEST_VALUE = 40
 class Group:
     label: str
     colour: str
-    records: list[Record]
+    records: list[RunRecords]
 
 
-def settings(record: Record) -> dict[str, Any]:
+def settings(record: RunRecords) -> dict[str, Any]:
     """By dotted key."""
     flat: dict[str, Any] = {"case": Path(os.path.normpath(record.header["case_folder"])).name}
     for table, keys in record.header["case"].items():
-        for key, value in keys.items():
-            if key == "env":
-                flat |= {f"{table}.env.{name}": item for name, item in value.items()}
-            else:
-                flat[f"{table}.{key}"] = value
+        flat |= _dotted(table, keys, deep=table == "solver")
     source = record.header.get("init_from")
     return flat | {"init from": Path(source).name if source else None}
 
 
+def _dotted(name: str, table: dict[str, Any], deep: bool) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        inner = f"{name}.{key}"
+        flat |= _dotted(inner, value, deep) if deep and isinstance(value, dict) else {inner: value}
+    return flat
+
+
 def shown(key: str, value: Any) -> str:
     """A report is made to be passed on, and the environment is where licence keys are kept."""
-    if key.startswith("solver.env.") and isinstance(value, str) and value:
+    if _ENVIRONMENT.match(key) and isinstance(value, str) and value:
         return "(hidden)"
     if value in (None, "", [], {}):
         return ""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _experiment(record: Record) -> dict[str, Any]:
+def _experiment(record: RunRecords) -> dict[str, Any]:
     keys = {key: value for key, value in settings(record).items() if key not in _INCIDENTAL}
     # Each seed may start from a run of its own.
     return keys | {"init from": "a run" if keys["init from"] else None, "task code": record.code}
 
 
-def group(records: Sequence[Record]) -> list[Group]:
+def group(records: Sequence[RunRecords]) -> list[Group]:
     experiments: list[dict[str, Any]] = []
-    members: list[list[Record]] = []
+    members: list[list[RunRecords]] = []
     for record in records:
         if (experiment := _experiment(record)) not in experiments:
             experiments.append(experiment)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import io
-import json
 import struct
 import zipfile
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from drlcouple.folders import RUN_FILE
 from drlcouple.interface import Interface
 from drlcouple.lines import whole_lines
 from drlcouple.protocol import Array, Arrays
-from drlcouple.run import Run
+from drlcouple.run import Run, read_json
 
 ENDS = ("truncated", "terminated", "diverged", "lost")
 _NUMBERS = [(name, "f8") for name in ("return", "total_steps", "seconds")]
@@ -27,7 +26,7 @@ _VALIDATIONS = np.dtype([*_NUMBERS, ("baseline_return", "f8")])
 
 
 @dataclass(frozen=True, eq=False)
-class Record:
+class RunRecords:
     """Tables are structured arrays."""
 
     name: str
@@ -41,15 +40,15 @@ class Record:
     written: float  # when it last wrote
 
     @classmethod
-    def read(cls, folder: Path, name: str) -> Record:
+    def read(cls, folder: Path, name: str) -> RunRecords:
         run = Run(folder)
         facts = run.checkpoint().facts if Run.begun(folder) else None
         files = [folder / file for file in (RUN_FILE, "summary.json", "episodes.csv")]
         return cls(
             name,
             folder,
-            _json(files[0]),
-            _json(files[1]),
+            read_json(files[0]),
+            read_json(files[1]),
             _table(files[2], _EPISODES),
             _table(folder / "validation.csv", _VALIDATIONS),
             facts.interface if facts else None,
@@ -118,16 +117,6 @@ class Record:
                     if value.tag == "train/reward":
                         rows.append((value.simple_value, event.step, seconds))
         return np.array(rows, _NUMBERS)
-
-
-def _json(file: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(file.read_bytes())
-    except FileNotFoundError:
-        return {}
-    except ValueError as error:
-        raise Error(f"{file} is damaged: {error}") from None
-    return dict(content)
 
 
 def _table(file: Path, dtype: np.dtype[Any]) -> Array:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from drlcouple.controls import read_controls
 from drlcouple.reporting.curves import judged
 from drlcouple.reporting.groups import Group, settings, shown
-from drlcouple.reporting.records import Record
+from drlcouple.reporting.records import RunRecords
 
 _RECENT = 0.1  # of the episodes, which give the return at the end of training
 
@@ -33,7 +33,7 @@ def moment(stamp: float) -> str:
     return datetime.datetime.fromtimestamp(stamp).astimezone().strftime("%Y-%m-%d %H:%M %Z")
 
 
-def returns(record: Record) -> list[float | None]:
+def returns(record: RunRecords) -> list[float | None]:
     """At the end of training, of the policy that was kept, and of the baseline."""
     scores = judged(record)["return"]
     recent = float(scores[-math.ceil(_RECENT * len(scores)) :].mean()) if len(scores) else None
@@ -56,7 +56,7 @@ def mean_returns(group: Group) -> list[str]:
     return [cell.replace("-", "−") for cell in cells]
 
 
-def times(record: Record) -> dict[str, Any] | None:
+def times(record: RunRecords) -> dict[str, Any] | None:
     """`shares` divides a solver's time. In async mode, updates go on beside the solvers."""
     summary = record.summary
     seconds, steps = summary.get("seconds"), summary.get("steps")
@@ -85,7 +85,7 @@ def version_rows(groups: Sequence[Group]) -> list[Row]:
     return _rows(groups, lambda record: record.header["versions"])
 
 
-def _interface(record: Record) -> dict[str, Any]:
+def _interface(record: RunRecords) -> dict[str, Any]:
     if not (interface := record.interface):
         return {}
     controls = read_controls(interface.controls)
@@ -96,7 +96,7 @@ def _interface(record: Record) -> dict[str, Any]:
     }
 
 
-def _rows(groups: Sequence[Group], values: Callable[[Record], Mapping[str, Any]]) -> list[Row]:
+def _rows(groups: Sequence[Group], values: Callable[[RunRecords], Mapping[str, Any]]) -> list[Row]:
     """A column for each group, which lists what its runs have."""
     tables = [[values(record) for record in group.records] for group in groups]
     keys = dict.fromkeys(key for runs in tables for table in runs for key in table)

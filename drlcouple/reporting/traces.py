@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from drlcouple.observations import Pick
 from drlcouple.protocol import Array
 from drlcouple.reporting.drawing import GREY, Chart, image, new_axes
-from drlcouple.reporting.records import Record
+from drlcouple.reporting.records import RunRecords
 
 _CHARTS = 16  # for one run
 _LINES = 4  # an array of more values than this is drawn as a map
@@ -34,7 +34,7 @@ class _Panel(NamedTuple):
     sides: Sides
 
 
-def trace_charts(record: Record, colour: str) -> Traces:
+def trace_charts(record: RunRecords, colour: str) -> Traces:
     panels, constant = [], []
     for panel in _panels(record):
         first = next(iter(panel.sides.values()))[0]
@@ -51,7 +51,7 @@ def trace_charts(record: Record, colour: str) -> Traces:
     return Traces(charts, constant, [panel.title for panel in panels[_CHARTS:]])
 
 
-def _panels(record: Record) -> Iterator[_Panel]:
+def _panels(record: RunRecords) -> Iterator[_Panel]:
     """The reward, the controls, then the signals: single numbers, such as drag, come first."""
     trajectories = {side: record.trajectory(side) for side in ("policy", "baseline")}
     arrays = trajectories["baseline"] | trajectories["policy"]

@@ -23,7 +23,6 @@ WORST_SHOWN = 0.5  # the added drag at which the map's colours end
 
 class Drags(NamedTuple):
     alone: float  # Cd₀
-    strouhal: float  # of the square alone
     positions: Array
     reductions: Array
 
@@ -48,7 +47,7 @@ def drags(reynolds: float, *options: object) -> Drags:
     if done.returncode:
         raise SystemExit("drags.py failed")
     rows = np.loadtxt(done.stdout.splitlines(), delimiter=",")
-    return Drags(rows[0, 2], rows[0, 3], rows[1:, :2], rows[0, 2] - rows[1:, 2])
+    return Drags(rows[0, 2], rows[1:, :2], rows[0, 2] - rows[1:, 2])
 
 
 def tried(run: Path) -> list[Trial]:

@@ -7,7 +7,7 @@ import argparse
 import logging
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from geometry import LATTICE, Position, start, upper
@@ -51,11 +51,8 @@ def outcome(run: Path, best: float, moves: bool) -> Outcome:
 def train(folder: Path, way: str, reynolds: int, seed: int, transfer: bool = False) -> Path:
     run = folder / f"{way}-re{reynolds}-{'transfer' if transfer else 'scratch'}-{seed}"
     source = train(folder, way, SOURCE, seed) if transfer else None
-    if run.exists():
-        return drlcouple.train(None, run, resume=True)
-    keys = {"task.params.reynolds": reynolds}
-    case = HERE / WAYS[way]
-    return drlcouple.train(case, run, seed=seed, solvers=2, init_from=source, overrides=keys)
+    options: dict[str, Any] = {"init_from": source, "overrides": {"task.params.reynolds": reynolds}}
+    return drlcouple.train(HERE / WAYS[way], run, seed=seed, solvers=2, resume=True, **options)
 
 
 def row(*cells: object) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from drlcouple.evaluation import evaluate
+from drlcouple import evaluate
 
 PERIODS, JUDGED = 30, 10  # shedding periods in the episode, and at its end that count
 VORTICITY_RANGE = 30.0

@@ -1,7 +1,5 @@
 """The inner loops of flow.py, compiled by numba. A velocity is the complex number u + iv."""
 
-import os
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numba
@@ -11,12 +9,12 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 from skfem import CellBasis
 
+from drlcouple.cache import cache_root
+
 Vector = NDArray[Any]  # real or complex
 
-_USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-CACHE = Path(os.environ.get("DRLCOUPLE_CACHE") or _USER_CACHE / "drlcouple") / "cylinder"
 # Keep compiled code out of the example's folder, which may be read-only.
-numba.config.CACHE_DIR = str(CACHE)  # type: ignore[attr-defined]
+numba.config.CACHE_DIR = str(cache_root() / "numba")  # type: ignore[attr-defined]
 # Not "reassoc": it vectorises sparse rows, which are too short to gain by it.
 compiled = numba.njit(cache=True, fastmath={"contract", "nnan", "ninf", "nsz"})
 

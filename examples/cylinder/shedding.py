@@ -1,14 +1,13 @@
 """Developed vortex shedding, from which episodes start. It is computed once and kept on disk."""
 
-import hashlib
-import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from flow import Flow, State
 from geometry import INTERVAL, MAX_RATE, PERIOD
-from kernels import CACHE
+
+from drlcouple.cache import cached
 
 PHASES = round(PERIOD / INTERVAL)  # the control intervals in a period
 
@@ -34,17 +33,15 @@ def developed(mesh_file: Path, reynolds: float) -> tuple[Flow, list[State]]:
     """The flow, ready to advance, and its states over one period of shedding."""
     here = Path(__file__).parent
     sources = [here / f"{name}.py" for name in ("geometry", "kernels", "flow", "shedding")]
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in [mesh_file, *sources]))
-    path = CACHE / f"shedding-{reynolds}-{digest.hexdigest()[:16]}.npz"
     flow = Flow(mesh_file, reynolds)
-    if not path.exists():
-        phases = spin_up(flow)
-        fields: dict[str, Any] = dict(zip(State._fields, zip(*phases, strict=True), strict=True))
-        CACHE.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{os.getpid()}.npz")  # several solvers may be here at once
-        np.savez(draft, mean=flow.mean, **fields)
-        draft.replace(path)
-    with np.load(path) as data:
+
+    def make(folder: Path) -> None:
+        columns = zip(*spin_up(flow), strict=True)
+        fields: dict[str, Any] = dict(zip(State._fields, columns, strict=True))
+        np.savez(folder / "states.npz", mean=flow.mean, **fields)
+
+    folder = cached("shedding", [mesh_file, *sources, repr(reynolds)], make)
+    with np.load(folder / "states.npz") as data:
         flow.linearise(data["mean"])
         columns = [data[name] for name in State._fields]
     return flow, [State(*row) for row in zip(*columns, strict=True)]

@@ -1,42 +1,39 @@
 """Judge a run's policy: how far the chips stray from their design temperature, with a picture."""
 
 import argparse
-import tempfile
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from task import DESIGN_TEMPERATURE, Arrays
-
-from drlcouple.evaluation import evaluate
+from task import DESIGN_TEMPERATURE
+from trajectories import Signals, play
 
 EPISODES = 3
 INTERVAL = 0.5
 TITLES = {"baseline": "Constant cooling", "policy": "With control"}
 
 
-def deviation(episodes: list[Arrays]) -> float:
-    errors = [episode["signals/chips"] - DESIGN_TEMPERATURE for episode in episodes]
-    return float(np.abs(np.concatenate(errors)).mean())
+def deviation(signals: Signals) -> float:
+    return float(np.abs(signals["chips"] - DESIGN_TEMPERATURE).mean())
 
 
-def draw(episodes: dict[str, Arrays], path: Path) -> None:
+def draw(episodes: dict[str, Signals], path: Path) -> None:
     """The chips' histories, and the plate when constant cooling is at its worst."""
     figure = Figure(figsize=(8, 3.3), layout="constrained")
     histories, plates = figure.subplots(2, 2, height_ratios=[4, 1], sharey="row")
-    errors = episodes["baseline"]["signals/chips"] - DESIGN_TEMPERATURE
+    errors = episodes["baseline"]["chips"] - DESIGN_TEMPERATURE
     worst = int(np.abs(errors).mean(axis=1).argmax())
-    reach = float(np.abs(episodes["baseline"]["signals/field"][worst] - DESIGN_TEMPERATURE).max())
+    reach = float(np.abs(episodes["baseline"]["field"][worst] - DESIGN_TEMPERATURE).max())
     levels = DESIGN_TEMPERATURE + np.linspace(-reach, reach, 32)
     for history, plate, (name, episode) in zip(histories, plates, episodes.items(), strict=True):
-        chips = episode["signals/chips"]
+        chips = episode["chips"]
         history.plot(INTERVAL * np.arange(1, len(chips) + 1), chips, linewidth=1)
         history.axvline(INTERVAL * (worst + 1), color="0.4", linestyle=":")
-        history.set_title(f"{TITLES[name]}: mean deviation {deviation([episode]):.2f}", loc="left")
+        history.set_title(f"{TITLES[name]}: mean deviation {deviation(episode):.2f}", loc="left")
         history.set_xlabel("time")
         history.spines[["top", "right"]].set_visible(False)
-        x, y = episode["signals/points"][worst].T
-        field = episode["signals/field"][worst]
+        x, y = episode["points"][worst].T
+        field = episode["field"][worst]
         plate.tricontourf(x, y, field, levels=levels, cmap="RdBu_r", extend="both")
         plate.set(aspect="equal", xticks=[], yticks=[], xlabel="the plate at the dotted line")
     histories[0].set_ylabel("chip temperatures")
@@ -48,14 +45,10 @@ def main() -> None:
     parser.add_argument("run", type=Path)
     run = parser.parse_args().run
 
-    with tempfile.TemporaryDirectory() as scratch:
-        evaluate(run, episodes=EPISODES, save=Path(scratch))
-        played: dict[str, list[Arrays]] = {
-            name: [dict(np.load(f"{scratch}/{name}-{n}/trajectory.npz")) for n in range(EPISODES)]
-            for name in TITLES
-        }
+    played = play(run, EPISODES)
     before, after = deviation(played["baseline"]), deviation(played["policy"])
-    draw({name: episodes[0] for name, episodes in played.items()}, run / "plate.png")
+    firsts = {side: {name: values[0] for name, values in played[side].items()} for side in played}
+    draw(firsts, run / "plate.png")
     print(f"Mean deviation: {before:.3f} with constant cooling, {after:.3f} with control", end=" ")
     print(f"({100 * (after / before - 1):+.0f}%)")
     print(f"Picture: {run / 'plate.png'}")

@@ -3,7 +3,7 @@
 import argparse
 import tempfile
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from elements import Field, places, to_grid
@@ -12,7 +12,7 @@ from matplotlib.ticker import NullFormatter
 from spectrum import spectrum, transform
 from task import SETUPS, velocity_of
 
-from drlcouple.evaluation import evaluate
+from drlcouple import evaluate
 
 SMAGORINSKY, IMPLICIT = 0.17, 0.0
 COLOURS = ["#b2182b", "#2166ac", "#e08214", "#5aae61"]
@@ -26,25 +26,33 @@ class Outcome(NamedTuple):
     highest: int  # the last k that is rewarded
 
 
-def play(run: Path, cs: float | None, episodes: int, overrides: dict[str, Any]) -> Outcome:
-    """Episodes under a constant, or under the policy. Each time they are the same episodes."""
-    only: Literal["policy", "baseline"] = "policy" if cs is None else "baseline"
-    if cs is not None:
-        overrides = overrides | {"task.neutral.cs": cs}
+def read(saved: Path, side: str, episodes: list[dict[str, Any]]) -> Outcome:
     spectra, controls = [], []
-    with tempfile.TemporaryDirectory() as scratch:
-        result = evaluate(run, episodes=episodes, save=scratch, only=only, overrides=overrides)
-        for file in Path(scratch).glob("*/trajectory.npz"):
-            with np.load(file) as data:
-                solutions, target = data["signals/solution"], data["signals/target"][0]
-                place = places(data["signals/position"][0])
-                controls.append(data["controls/cs"].ravel())
-            late = velocity_of(solutions[len(solutions) // 2 :])
-            spectra += [spectrum(transform(to_grid(velocity, place))) for velocity in late]
-    played = result["episodes" if cs is None else "baseline_episodes"]
-    returns = np.array([episode["return"] for episode in played])
+    for file in saved.glob(f"{side}-*/trajectory.npz"):
+        with np.load(file) as data:
+            solutions, target = data["signals/solution"], data["signals/target"][0]
+            place = places(data["signals/position"][0])
+            controls.append(data["controls/cs"].ravel())
+        late = velocity_of(solutions[len(solutions) // 2 :])
+        spectra += [spectrum(transform(to_grid(velocity, place))) for velocity in late]
+    returns = np.array([episode["return"] for episode in episodes])
     highest, _ = SETUPS[solutions.shape[2]]
     return Outcome(returns, np.nanmean(spectra, 0), target, np.concatenate(controls), highest)
+
+
+def play(
+    run: Path, others: list[float], episodes: int, overrides: dict[str, Any]
+) -> tuple[Outcome, dict[float, Outcome]]:
+    """The same episodes under the policy, and under the constants: those, and Smagorinsky's."""
+    held = [{"cs": cs} for cs in dict.fromkeys(others) if cs != SMAGORINSKY]
+    overrides = overrides | {"task.neutral.cs": SMAGORINSKY}
+    with tempfile.TemporaryDirectory() as name:
+        saved = Path(name)
+        result = evaluate(run, None, episodes, saved, constants=held, overrides=overrides)
+        constants = {SMAGORINSKY: read(saved, "baseline", result["baseline_episodes"])}
+        for number, side in enumerate(result["constants"]):
+            constants[side["controls"]["cs"]] = read(saved, f"constant-{number}", side["episodes"])
+        return read(saved, "policy", result["episodes"]), constants
 
 
 def describe(values: Field, sign: str = "") -> str:
@@ -96,15 +104,13 @@ def main() -> None:
     if options.pressure is not None:
         overrides["solver.env.HIT_PRESSURE"] = options.pressure
 
-    policy = play(options.run, None, options.episodes, overrides)
+    others = [*options.constants, IMPLICIT]
+    policy, constants = play(options.run, others, options.episodes, overrides)
     print(f"{'':12} {'return':14} the policy's lead, paired")
-    print(f"{'policy':12} {describe(policy.returns)}", flush=True)
-    constants = {}
-    for cs in dict.fromkeys([*options.constants, SMAGORINSKY, IMPLICIT]):
-        constants[cs] = play(options.run, cs, options.episodes, overrides)
-        returns = constants[cs].returns
-        lead = describe(policy.returns - returns, "+")
-        print(f"{f'Cs = {cs:.3f}':12} {describe(returns):14} {lead}", flush=True)
+    print(f"{'policy':12} {describe(policy.returns)}")
+    for cs, outcome in constants.items():
+        lead = describe(policy.returns - outcome.returns, "+")
+        print(f"{f'Cs = {cs:.3f}':12} {describe(outcome.returns):14} {lead}")
     best = max(constants, key=lambda cs: constants[cs].returns.mean())
     outcomes = {
         "policy": policy,

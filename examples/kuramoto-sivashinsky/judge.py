@@ -1,7 +1,6 @@
 """Judge a run's policy: print how close it holds u to the target, and draw u in space and time."""
 
 import argparse
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -9,22 +8,10 @@ from equation import LENGTH, Field
 from matplotlib.figure import Figure
 from solver import INTERVAL
 from task import distance
-
-from drlcouple.evaluation import evaluate
+from trajectories import play
 
 EPISODES = 10
 STEPS, JUDGED = 300, 100  # in an episode, and at its end that count
-
-
-def read_fields(folder: Path, name: str) -> Field:
-    """u, with the axes (episode, step, point)."""
-    fields = []
-    for index in range(EPISODES):
-        with np.load(folder / f"{name}-{index}" / "trajectory.npz") as data:
-            fields.append(data["signals/u"])
-    if any(len(u) != STEPS for u in fields):
-        raise SystemExit(f"cannot judge: a {name} episode ended early")
-    return np.array(fields)
 
 
 def draw(fields: dict[str, Field], path: Path) -> None:
@@ -55,12 +42,8 @@ def main() -> None:
     parser.add_argument("run", type=Path)
     run = parser.parse_args().run
 
-    with tempfile.TemporaryDirectory() as scratch:
-        evaluate(run, episodes=EPISODES, save=scratch, overrides={"task.episode_steps": STEPS})
-        fields = {
-            "Without control": read_fields(Path(scratch), "baseline"),
-            "With control": read_fields(Path(scratch), "policy"),
-        }
+    played = play(run, EPISODES, {"task.episode_steps": STEPS})
+    fields = {"Without control": played["baseline"]["u"], "With control": played["policy"]["u"]}
     for label, u in fields.items():
         means = distance(u[:, -JUDGED:]).mean(axis=1)
         print(

@@ -1,31 +1,19 @@
 """Judge a run's policy: print how fast its swimmers rise beside naive ones, and draw both."""
 
 import argparse
-import tempfile
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from solver import INTERVAL
 from swimmers import DIRECTIONS, TIME_STEP, Values, vorticity
+from trajectories import play
 
 import drlcouple
-from drlcouple.evaluation import evaluate
 
 EPISODES, STEPS = 4, 200
 DRAWN_SWIMMERS, DRAWN_STEPS = 12, 60
 COLOURS = {"Naive": "0.25", "Trained": "#b2182b"}
-
-
-def read(folder: Path, name: str, signal: str) -> Values:
-    """With the axes (step, swimmer, …), over the swimmers of all episodes."""
-    episodes = []
-    for index in range(EPISODES):
-        with np.load(folder / f"{name}-{index}" / "trajectory.npz") as data:
-            episodes.append(data[f"signals/{signal}"])
-    if any(len(values) != STEPS for values in episodes):
-        raise SystemExit(f"cannot judge: a {name} episode ended early")
-    return np.concatenate(episodes, 1)
 
 
 def print_policy(run: Path) -> None:
@@ -72,12 +60,11 @@ def main() -> None:
 
     overrides = {"task.episode_steps": STEPS, "task.params.time_step": options.time_step}
     sides = {"Naive": "baseline", "Trained": "policy"}
-    with tempfile.TemporaryDirectory() as scratch:
-        evaluate(options.run, episodes=EPISODES, save=scratch, overrides=overrides)
-        positions, rises = (
-            {label: read(Path(scratch), name, signal) for label, name in sides.items()}
-            for signal in ("position", "rise")
-        )
+    played = play(options.run, EPISODES, overrides)
+    positions, rises = (  # with the axes (step, swimmer, …), over the swimmers of all episodes
+        {label: np.concatenate(list(played[side][signal]), 1) for label, side in sides.items()}
+        for signal in ("position", "rise")
+    )
     speeds = {label: rise.mean(0) / INTERVAL for label, rise in rises.items()}
     for label, speed in speeds.items():
         trapped = np.mean(rises[label][STEPS // 2 :].sum(0) < np.pi)  # the height of one vortex

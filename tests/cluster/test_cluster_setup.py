@@ -211,6 +211,7 @@ def test_time_limits_are_read_as_slurm_reads_them():
     [
         (["--time=1h", "--solvers=2"], "--time takes"),
         (["--time=5", "--solvers=2", "--warning=300"], "leaves no time to train"),
+        (["--time=1", "--solvers=2"], "leaves no time to train"),
         (["--time=5"], "say how large the job is"),
         (["--time=5", "--solvers=2", "--set=task.reward=none.py:reward"], "none.py"),
         (["--time=5", "--solvers=2", "--", "--comment=a\nreboot"], "cannot take a line break"),

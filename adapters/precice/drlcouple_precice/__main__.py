@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib.util
+import json
 import os
 import signal
 import sys
@@ -62,7 +63,7 @@ def main() -> int | str:
     if BRIDGE_VARIABLE not in os.environ:
         return "drlcouple starts the bridge itself, for a case that has a [solver.precice] table"
     try:
-        serve(msgspec.json.decode(os.environ[BRIDGE_VARIABLE], type=Orders))
+        serve(msgspec.convert(json.loads(os.environ[BRIDGE_VARIABLE]), Orders))
     except Killed as cause:
         print(cause, file=sys.stderr)
         return 128 + signal.SIGTERM  # by which the launcher knows an outside cause

@@ -1,4 +1,4 @@
-"""Where the command line shows what is logged."""
+"""Where a user is shown what is logged."""
 
 from __future__ import annotations
 

@@ -1,0 +1,1 @@
+../kuramoto-sivashinsky/trajectories.py
