@@ -23,7 +23,7 @@ def cached(kind: str, inputs: Iterable[str | Path], make: Callable[[Path], None]
 
     `make` works in the final place, since builds and environments record their own path.
     """
-    folder = cache_root() / kind / _fingerprint(inputs)
+    folder = cache_root() / kind / fingerprint(inputs)
     done = folder.with_suffix(".done")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
@@ -36,7 +36,7 @@ def cached(kind: str, inputs: Iterable[str | Path], make: Callable[[Path], None]
     return folder
 
 
-def _fingerprint(inputs: Iterable[str | Path]) -> str:
+def fingerprint(inputs: Iterable[str | Path]) -> str:
     digest = hashlib.sha256()
     for item in inputs:
         if isinstance(item, str):

@@ -260,7 +260,8 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         try:
             overrides[key] = tomli.loads(f"value = {text}")["value"]
         except tomli.TOMLDecodeError:
-            overrides[key] = text
+            number = re.fullmatch(r"[-+]?(\.\d+|\d+\.)([eE][-+]?\d+)?", text)  # .9 is no TOML
+            overrides[key] = float(text) if number else text
     return overrides
 
 

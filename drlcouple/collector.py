@@ -195,9 +195,7 @@ class Collector:
     def _finish(self, slot: Slot, end: End, cause: str, director: Director) -> None:
         episode = self.episodes.pop(slot.index)
         steps, design = episode.steps, self.task.settings.one_step and episode.in_flight
-        if design and end == "truncated":  # or skipping a design would be worth 0
-            end, cause = "diverged", "it gave the design no value"
-        episode.finish(end, cause)
+        episode.finish(*self._failures.judge(episode, end, cause, design))
         if episode.steps > steps:
             director.stepped(episode)
         director.ended(episode)

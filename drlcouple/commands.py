@@ -8,6 +8,7 @@ import functools
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -26,6 +27,7 @@ _OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 # Ends that are not the process's own doing. A shell reports signal n as 128 + n.
 OUTSIDE_STATUSES = {status for n in _OUTSIDE for status in (-n, 128 + n)}
 _GRACE_SECONDS = 3
+_NO_INTERPRETER = "the program in its first line was not found. Has it Windows line endings?"
 _STACK_FRAME = re.compile(r"\s*#?\d+\s+\S.*(\[0x[0-9a-f]+\]$| in [/~]| addr2line failed)")
 _reaper_lock = threading.Lock()
 
@@ -89,7 +91,12 @@ class Child:
                     start_new_session=True,
                 )
         except OSError as error:
-            raise Error(f"cannot start {what}: {command[0]!r}: {error.strerror}") from None
+            program = cwd / command[0] if os.sep in command[0] else command[0]
+            script = isinstance(error, FileNotFoundError) and shutil.which(
+                program, path=env.get("PATH")
+            )
+            reason = _NO_INTERPRETER if script else error.strerror
+            raise Error(f"cannot start {what}: {command[0]!r}: {reason}") from None
         _tell_reaper("+", self.process.pid)
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 
-from drlcouple.episode import Episode
+from drlcouple.episode import Episode, Plan
+from drlcouple.experience import End
 from drlcouple.roster import Roster, Slot
 
 _WARNINGS = 3
@@ -23,7 +24,19 @@ class Failures:
     def __init__(self, roster: Roster, most: int) -> None:
         self._roster, self._most = roster, most
         self._streaks: dict[int, tuple[int, int]] = {}  # by slot: at which step, how often
+        self._lost: dict[int, tuple[Plan, int]] = {}  # by slot: its last episode, if that was lost
         self._warnings, self._any_healthy = 0, False
+
+    def judge(self, episode: Episode, end: End, cause: str, design: bool) -> tuple[End, str]:
+        """How an episode that is ending counts, and why."""
+        before = self._lost.pop(episode.slot, None)
+        if design and end == "truncated":  # or skipping a design would be worth 0
+            return "diverged", "it gave the design no value"
+        if end == "lost" and episode.in_flight:
+            if before == (episode.plan, episode.steps):  # so the cause is no outside one
+                return "diverged", f"it was lost here twice: {cause}"
+            self._lost[episode.slot] = episode.plan, episode.steps
+        return end, cause
 
     def count(self, slot: Slot, episode: Episode, steps: int, design: bool) -> None:
         """The episode is over, after `steps` healthy ones. A `design` was out for its value."""

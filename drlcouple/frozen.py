@@ -86,6 +86,8 @@ class CallablePolicy:
 
     def __call__(self, signals: Mapping[str, ArrayLike]) -> dict[str, Any]:
         """The controls as a solver would get them. Only observed signals have to be there."""
+        if not isinstance(signals, Mapping):
+            raise Error(f"a policy takes signals by name, in a dict; it observes {self.observe}")
         if self._task.settings.one_step:
             self.reset()
         task, episode = self._task, self._episode

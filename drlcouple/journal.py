@@ -10,16 +10,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event
 
+from drlcouple.errors import Error
 from drlcouple.lines import Lines
 
 _COLUMNS = {
     "episodes": ("episode", "solver", "steps", "return", "end", "total_steps", "seconds", "seed"),
     "validation": ("total_steps", "return", "baseline_return", "seconds"),
 }
+_KINDS: dict[str, type] = {"end": str, "return": float, "baseline_return": float, "seconds": float}
 _EVENT_SECONDS = 2.0
 
 
@@ -37,9 +40,18 @@ class Journal:
         self._pending: dict[str, list[float]] = defaultdict(list)
         self._step, self._written = 0, 0.0
 
-    def rows(self, table: str) -> Iterator[dict[str, str]]:
-        with self._files[table].path.open(encoding="utf-8-sig", newline="") as stream:
-            yield from csv.DictReader(stream)
+    def rows(self, table: str) -> Iterator[dict[str, Any]]:
+        path, columns = self._files[table].path, _COLUMNS[table]
+        with path.open(encoding="utf-8-sig", newline="") as stream:
+            try:
+                lines = csv.reader(stream)
+                if tuple(next(lines)) != columns:
+                    raise ValueError(f"its columns must be {','.join(columns)}")
+                for cells in filter(None, lines):
+                    pairs = zip(columns, cells, strict=True)
+                    yield {name: _KINDS.get(name, int)(cell) for name, cell in pairs}
+            except (ValueError, csv.Error) as error:
+                raise Error(f"{path} is damaged in line {lines.line_num}: {error}") from None
 
     def row(self, table: str, values: Mapping[str, object]) -> None:
         """The values are numbers and single words."""

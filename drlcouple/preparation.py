@@ -19,6 +19,7 @@ from drlcouple.folders import fresh_copy
 from drlcouple.partners import bridge_variables, partner_cases, partner_launch
 
 _PREPARED_FROM = ("dir", "prepare", "inputs", "ranks", "env", "conda", "build", "precice")
+_MOVED = ". If the case has moved, name its new file: to `train`, or to `eval` with --case."
 
 log = logging.getLogger(__name__)
 
@@ -48,9 +49,11 @@ def check_paths(case: Case, prepared: bool = False) -> None:
         case = replace(case, solver=replace(case.solver, dir="", inputs=[], precice=None))
     if not case.words("command"):
         raise Error("the case has no solver.command; for solvers that you start, use `serve`")
+    hint = "" if case.folder.exists() else _MOVED
+    if hint and any(str(case.folder) in word for word in case.words("command")):
+        raise Error(f"solver.command names {case.folder}, which does not exist{hint}")
     for key, exists in (("dir", Path.is_dir), ("conda", Path.is_file), ("hosts", Path.is_file)):
         if (text := getattr(case.solver, key)) and not exists(case.path(text)):
-            hint = "" if case.folder.exists() else ". If the case has moved, name its new file."
             raise Error(f"solver.{key}: {case.path(text)} does not exist{hint}")
     for pattern in case.solver.inputs:
         case.matches("solver.inputs", pattern)

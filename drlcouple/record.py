@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter, defaultdict, deque
 from statistics import fmean
+from typing import Any
 
 from drlcouple.actor import Actor
 from drlcouple.checkpoint import Checkpoint, Facts
@@ -25,8 +26,8 @@ class Record:
     """Takes up where the run's files end. Rows are never taken back, so the steps between the
     last checkpoint and a crash count as taken, though what was learned from them is gone."""
 
-    def __init__(self, run: Run, journal: Journal, resumed: Facts | None) -> None:
-        self._run, self.journal = run, journal
+    def __init__(self, run: Run, journal: Journal, resumed: Facts | None, edition: str) -> None:
+        self._run, self.journal, self._edition = run, journal, edition
         self.tallies: dict[str, float] = defaultdict(float, resumed.tallies if resumed else {})
         self.played: Counter[int] = Counter()  # training episodes, by slot
         self.ends: Counter[str] = Counter()
@@ -36,16 +37,16 @@ class Record:
         self._ranges: dict[int, RewardRange] = defaultdict(RewardRange)
         self._unscored: deque[tuple[Episode, dict[str, object]]] = deque()
         self._started = self._checkpoint_due = 0.0
-        row = {"total_steps": "0", "seconds": "0"}
+        row: dict[str, Any] = {"total_steps": 0, "seconds": 0.0}
         for row in journal.rows("episodes"):
-            self.played[int(row["solver"])] += 1
-            self._count(int(row["solver"]), int(row["steps"]), row["end"])
+            self.played[row["solver"]] += 1
+            self._count(row["solver"], row["steps"], row["end"])
             if row["end"] != "lost":
-                self._returns.append(float(row["return"]))
-        self.earlier_steps = max(int(row["total_steps"]), int(self.tallies["total_steps"]))
-        self._earlier_seconds = max(float(row["seconds"]), self.tallies["seconds"])
+                self._returns.append(row["return"])
+        self.earlier_steps: int = max(row["total_steps"], int(self.tallies["total_steps"]))
+        self._earlier_seconds: float = max(row["seconds"], self.tallies["seconds"])
         for row in journal.rows("validation"):
-            self.validated = {name: float(value) for name, value in row.items()}
+            self.validated = row
 
     def start_clock(self) -> None:
         self._started = time.monotonic()
@@ -115,7 +116,7 @@ class Record:
         if validation.conclude():
             assert validation.best is not None and validation.terms
             outcome = validation.best, validation.terms
-            facts = Facts(interface, actor.steps, self.longest_episode, actor.version, outcome)
+            facts = self._facts(actor, interface, validation=outcome)
             self._run.save("best", Checkpoint(facts, actor.weights, actor.scaling.state()))
             self._run.save_trajectory("policy", trial.episodes(False)[0].columns())
         assert validation.latest is not None and validation.baseline is not None
@@ -123,6 +124,10 @@ class Record:
         when = {"total_steps": actor.steps, "seconds": round(self.seconds, 3)}
         self.journal.row("validation", figures | when)
         self.journal.scalars("validation", figures, actor.steps, now=True)
+
+    def _facts(self, actor: Actor, interface: Interface, **more: Any) -> Facts:
+        known = interface, actor.steps, self.longest_episode, actor.version
+        return Facts(*known, edition=self._edition, **more)
 
     @property
     def checkpoint_due(self) -> bool:
@@ -134,7 +139,7 @@ class Record:
         """May be called from the learner's thread."""
         start = time.monotonic()
         tallies = dict(self.tallies) | {"total_steps": total_steps, "seconds": self.seconds}
-        facts = Facts(interface, actor.steps, self.longest_episode, actor.version, None, tallies)
+        facts = self._facts(actor, interface, tallies=tallies)
         self._run.save("last", Checkpoint(facts, actor.weights, actor.scaling.state(), state))
         cost = time.monotonic() - start
         pause = min(max(_AT_RISK * self.seconds, _SHORTEST_PAUSE), _LONGEST_PAUSE)

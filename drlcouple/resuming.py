@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -25,6 +26,8 @@ _FREE = {
     *(f"agent.{key}" for key in ("rollout_steps", "batch_size", "updates_per_step")),
     "agent.validate_every",
 }
+
+log = logging.getLogger(__name__)
 
 
 def _file(case: Case | Path | None) -> Path | None:
@@ -89,7 +92,18 @@ def adopt(run: Run, case: Case, launch: bool) -> None:
     if launch:
         prepare(case, solver_count(case), run.logs, fresh)
     # In this order, a kill never leaves a template beside settings that it was not made from.
-    run.set_template_aside()
+    run.set_aside(run.template)
     run.amend(case)
     if fresh.exists():
         fresh.rename(run.template)
+
+
+def disown_results(run: Run) -> None:
+    """Values under an earlier edition of the task or the template do not compare with new ones."""
+    log.warning(
+        "The run's task or template has been edited, so its best policy and its baseline will be "
+        "scored again. What the agent has learned, or keeps for replay, is still from before: if "
+        "the reward has another meaning now, start a new run."
+    )
+    for name in ("validation.csv", FILE):
+        run.set_aside(run.folder / name)

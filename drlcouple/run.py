@@ -18,6 +18,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from drlcouple.cache import fingerprint
 from drlcouple.case import Case, build_case
 from drlcouple.checkpoint import (
     FORMAT,
@@ -48,8 +49,19 @@ class _Contents(_Header):
     init_from: str | None
     versions: dict[str, str]
     case_name: str | None = None  # unknown in runs before version 0.3
+    place: str | None = None  # of the run within the case's folder, if it lies there
+
+    def follow(self, folder: Path) -> None:
+        """A run that was moved or copied together with its case belongs to the case about it."""
+        parts, inner = folder.resolve().parts, Path(self.place or "").parts
+        if inner and self.case_name and parts[-len(inner) :] == inner:
+            home = Path(*parts[: -len(inner)])
+            if (home / self.case_name).is_file() and home != Path(self.case_folder).resolve():
+                self.case_folder = str(home)
 
     def write(self, folder: Path) -> None:
+        run, home = folder.resolve(), Path(self.case_folder).resolve()
+        self.place = str(run.relative_to(home)) if run.is_relative_to(home) else None
         _write_json(folder / RUN_FILE, _tagged(msgspec.to_builtins(self)))
 
 
@@ -67,6 +79,7 @@ class Run:
             self._contents = msgspec.convert(table, _Contents)
         except msgspec.ValidationError as error:
             raise Error(f"{file} is damaged: {error}") from None
+        self._contents.follow(self.folder)
 
     @staticmethod
     def new_folder(case: Case) -> Path:
@@ -99,15 +112,20 @@ class Run:
         )
         contents.write(folder)
         run = cls(folder)
-        run.set_template_aside()  # of a start that failed
+        run.set_aside(run.template)  # of a start that failed
         return run
 
-    def set_template_aside(self) -> None:
-        """It is never deleted, since its user may have mended it."""
-        if self.template.exists():
-            names = (self.folder / f"template-{number}" for number in itertools.count(1))
-            aside = self.template.rename(next(name for name in names if not name.exists()))
-            log.warning("The earlier template, with any edits of yours, is now %s", aside)
+    def set_aside(self, path: Path) -> None:
+        """Nothing is deleted: a template may have been mended, and results were paid for."""
+        if path.exists():
+            names = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(1))
+            aside = path.rename(next(name for name in names if not name.exists()))
+            log.warning("The earlier %s is now %s", path.name, aside)
+
+    def edition(self) -> str:
+        """It changes with any edit of the run's Python or of its template."""
+        folders = [self.template] if self.template.exists() else []
+        return fingerprint([*sorted(self.folder.glob("task/**/*.py")), *folders])
 
     def amend(self, case: Case) -> None:
         self._contents.case, self._contents.case_folder = case.tables(), str(case.folder)
@@ -163,6 +181,8 @@ class Run:
         for name in ("last",) if last else ("best", "last"):
             if (path := self.folder / f"{name}.safetensors").exists():
                 return Checkpoint.load(path, state)
+        if self.begun(self.folder):
+            raise Error(f"{path} is missing. A new run can start from the best, by --init-from.")
         raise Error(f"{self.folder} has no policy: its training stopped before the first step")
 
 

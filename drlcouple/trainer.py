@@ -170,7 +170,9 @@ class Trainer:
                 self._record.validation(self._validation, self._interface)
             return
         self._pacing.withdraw(episode.slot)
-        self._record.played[episode.slot] += episode.end is not None
+        # A design that was lost is tried again, to tell whether it was to blame.
+        again = episode.end == "lost" and self._case.task.one_step
+        self._record.played[episode.slot] += episode.end is not None and not again
         if not (episode.end and (episode.steps or episode.end == "lost")):
             return
         if (segment := episode.cut()) is not None:

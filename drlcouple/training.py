@@ -18,10 +18,10 @@ from drlcouple.errors import Error, MisfitError
 from drlcouple.interface import Interface
 from drlcouple.journal import Journal
 from drlcouple.launcher import make_launcher
-from drlcouple.learner import Learner
+from drlcouple.learner import Learner, frozen_actor
 from drlcouple.preparation import check_paths, solver_count
 from drlcouple.record import Record
-from drlcouple.resuming import adopt, resumed_case, run_to_resume
+from drlcouple.resuming import adopt, disown_results, resumed_case, run_to_resume
 from drlcouple.run import Run, claimed
 from drlcouple.serving import collecting
 from drlcouple.stopping import postponed
@@ -101,16 +101,22 @@ def _train(run: Run, case: Case, code: UserCode, launch: bool) -> None:
     if launch:
         launcher = make_launcher(case, count, run.folder / "solvers", run.logs, kept=run.template)
     file = None if launch else run.folder / "connection"
-    tiled = case.agent.mode == "sync"
+    tiled, edition = case.agent.mode == "sync", run.edition()
+    if facts and facts.outdated(edition):
+        disown_results(run)
     with (
         postponed() as signals,
         contextlib.closing(Journal(run.folder)) as journal,
         contextlib.closing(Display()) as display,
         collecting(case, task, count, launcher, file=file, tiled=tiled) as collector,
     ):
-        record = Record(run, journal, facts)
+        record = Record(run, journal, facts, edition)
         validation = Validation(case.agent, case.task.episode_steps)
-        validation.restore(run.best(), record.validated)
+        validation.restore(best := run.best(), record.validated)
+        if best and best.outdated(edition):
+            validation.score_again(
+                frozen_actor(best.interface.spec, case.agent, code, run.checkpoint())
+            )
         designs = Book(run.folder, task) if isinstance(task, DesignTask) else None
         trainer = Trainer(case, collector, record, validation, make_learner, learned, designs)
         try:

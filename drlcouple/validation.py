@@ -25,6 +25,7 @@ class Validation:
         self.best: float | None = None
         self.terms: tuple[int, int] | None = None  # how many episodes, and their horizon
         self._due = 0
+        self._earlier: Actor | None = None
 
     def restore(self, best: Facts | None, last_row: dict[str, float]) -> None:
         """Go on from the validations that a resumed run has on record."""
@@ -34,19 +35,25 @@ class Validation:
             self.baseline, self.latest = last_row["baseline_return"], last_row["return"]
             self._due = int(last_row["total_steps"]) + self._pause(0)
 
+    def score_again(self, best: Actor) -> None:
+        """Its score no longer holds, so it is the first to be tried."""
+        self._earlier, self.best = best, None
+
     def _pause(self, cost: int) -> int:
         usual = max(self._settings.steps // _ROUNDS, int(cost / VALIDATION_SHARE))
         return self._settings.validate_every or usual
 
-    def begin_if_due(self, actor: Actor, longest_episode: int, last: bool = False) -> None:
+    def _is_due(self, actor: Actor, longest_episode: int, last: bool) -> bool:
         """Until an episode has ended, there is no telling whether the solver can start another."""
-        settings = self._settings
-        if self.trial or actor is self.actor or settings.validate_every == 0:
+        if actor is self.actor or self._settings.validate_every == 0:
+            return False
+        can_start = longest_episode or (last and self._episode_steps)
+        return bool(can_start) and (last or actor.steps >= self._due)
+
+    def begin_if_due(self, actor: Actor, longest_episode: int, last: bool = False) -> None:
+        if self.trial or not (self._earlier or self._is_due(actor, longest_episode, last)):
             return
-        if not (longest_episode or (last and self._episode_steps)):
-            return
-        if actor.steps < self._due and not last:
-            return
+        settings, actor, self._earlier = self._settings, self._earlier or actor, None
         if not self.terms:
             affordable = settings.steps // (100 * (self._episode_steps or longest_episode))
             episodes = settings.validate_episodes or min(max(affordable, 2), 10)

@@ -78,6 +78,7 @@ def test_bad_signals_are_named_and_leave_the_episode_as_it_was(notebook):
     policy.reset()
     for signals, controls in zip(good, expected, strict=True):
         for bad, message in [
+            ([1, 2], "takes signals by name"),
             ({"q": [1, 2]}, "no signal 'p'"),
             ({"p": [1, 2, 3]}, r"'p' has shape \(3,\), not \(2,\)"),
             ({"p": [np.nan, 2]}, "'p' is not finite"),

@@ -72,6 +72,15 @@ def test_a_pattern_may_start_at_the_home_folder(tmp_path, monkeypatch):
     assert load(tmp_path, CLEAN).matches("task.files", "~/*.toml") == [tmp_path / "case.toml"]
 
 
+def test_a_number_may_be_typed_without_its_zero():
+    assert parse_overrides(["a=.9", "b=-3.", "c=.5e-3", "d=./run"]) == {
+        "a": 0.9,
+        "b": -3,
+        "c": 5e-4,
+        "d": "./run",
+    }
+
+
 def test_overrides_beat_the_algorithms_table_which_beats_the_shared_one(tmp_path):
     text = "[agent]\ngamma = 0.1\nsteps = 5\nepochs = 3\n[agent.dqn]\ngamma = 0.2\nsteps = 6"
     ppo, dqn = (

@@ -20,7 +20,7 @@ from drlcouple.design.ranking import Ranking, announcement
 from drlcouple.design.table import Row
 from drlcouple.run import Run
 from pages import blocks, typed
-from running import CLI, dotted, rows, solver, train_on, wait_until, write_case
+from running import CLI, dotted, python, rows, solver, train_on, wait_until, write_case
 
 drafter = functools.partial(solver, "drafter")
 
@@ -42,6 +42,7 @@ def test_the_example_in_the_docs_finds_its_optimum(tmp_path):
     assert json.loads((run / "summary.json").read_text())["best_design"] == best
     words = f"position = [{x:.6g}, {y:.6g}]"
     assert f"Best design of 310 evaluations: {words}, value {best['value']:.6g}\n" in done.stdout
+    assert "-3 to 5, -2 to 2" in done.stdout
     assert "Found no fault." in done.stdout and "The policy's design: position = [" in done.stdout
     page = (run / "report.html").read_text()
     assert words in page and "Best value so far" in page
@@ -222,6 +223,31 @@ def test_a_design_that_gets_no_value_counts_as_diverged_and_not_as_zero(tmp_path
     result = drlcouple.evaluate(run, overrides={"task.neutral.x": [5, 0]})
     assert {episode["end"] for episode in result["baseline_episodes"]} == {"diverged"}
     assert result["baseline_return"] < -96
+
+
+def test_a_design_that_is_lost_twice_counts_as_one_that_cannot_be_solved(tmp_path):
+    keys = {"task__design": True, "solver__count": 1, "agent__steps": 20, "agent__noise": 0.5}
+    code = """if True:
+        import os, drlcouple
+        with drlcouple.connect({"x": drlcouple.Box(-1, 1)}) as link:
+            for episode in link:
+                if controls := episode.exchange({}):
+                    if controls["x"] > 0.3:
+                        os.kill(os.getpid(), 9)  # as for want of memory
+                    episode.exchange({"reward": controls["x"]})
+    """
+    run = train_on(python(code), tmp_path / "run", **keys)
+    lost, diverged = ([r["seed"] for r in rows(run) if r["end"] == e] for e in ("lost", "diverged"))
+    assert lost == diverged != []
+    result = drlcouple.evaluate(run, episodes=1, constants=[{"x": 1}])
+    assert result["constants"][0]["episodes"][0]["end"] == "diverged"
+
+
+def test_conditions_are_listed_by_size():
+    given = [json.dumps({"Re": re}) for re in (100, -5, 10, 40.5)]
+    made = (Row(1, "train", 0, 1, 0, 1.0, conditions, (0,)) for conditions in given)
+    listed = Ranking(["design/x"], made).best()["by_conditions"]
+    assert [one["conditions"]["Re"] for one in listed] == [-5, 10, 40.5, 100]
 
 
 def test_rare_solvable_designs_stop_a_run_only_until_the_first(tmp_path):

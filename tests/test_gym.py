@@ -22,7 +22,7 @@ from drlcouple.gym import CoupledEnv, CoupledVectorEnv
 from drlcouple.gym.solver import run_environment
 from gallery import EXAMPLES
 from pages import blocks
-from running import python, solver, write_case
+from running import python, solver, toy, write_case
 
 # It observes (step, seed, process), and pays -1, -2, -1, … Its valve says how the episode ends.
 SOLVER = """
@@ -258,6 +258,12 @@ def test_divergence_pays_the_floor(case, blow_up, gamma, cost):
         np.testing.assert_array_equal(observation, healthy)
         env.reset()
         assert env.step(CARRY_ON)[1] == -1
+
+
+def test_even_a_first_blow_up_scores_below_the_neutral_control(tmp_path):
+    with CoupledEnv(write_case(tmp_path, toy("Cliff"), "[task]\ndesign = true")) as env:
+        env.reset()
+        assert env.step([1.0])[1] == -5 * 1.25
 
 
 def test_lost_solver_is_truncated_and_replaced(case):

@@ -131,6 +131,43 @@ def test_each_case_file_of_a_folder_has_its_own_runs(tmp_path, monkeypatch):
     assert drlcouple.train("renamed.toml", resume=True) == runs["moves.toml"]
 
 
+def test_after_a_mended_reward_the_best_policy_and_the_baseline_are_scored_again(tmp_path):
+    (tmp_path / "task.py").write_text("def reward(s, c): return 5 + s['reward']")
+    task = "[task]\nreward = 'task.py:reward'\nobserve = 'p'\ndesign = 'u'"
+    case = write_case(tmp_path, toy("Drift"), task)
+    run = train_on(toy("Drift"), tmp_path / "run", case=case, **SMALL)
+    train_on(toy("Drift"), run, resume=True, agent__steps=50)
+    assert not list(run.glob("*-1.csv"))
+    best, earlier = Run(run).best(), rows(run, "validation")
+
+    (run / "task/task.py").write_text("def reward(s, c): return s['reward']")
+    train_on(toy("Drift"), run, resume=True, agent__steps=70)
+    again, *later = scored = rows(run, "validation")
+    assert rows(run, "validation-1") == earlier and later[-1]["total_steps"] == "70"
+    assert int(again["total_steps"]) == best.steps
+    assert float(again["return"]) == pytest.approx(best.validation[0] - 25)
+    assert float(again["baseline_return"]) == pytest.approx(
+        float(earlier[0]["baseline_return"]) - 25
+    )
+    assert Run(run).best().validation[0] == max(float(row["return"]) for row in scored)
+    assert drlcouple.best_design(run)["value"] <= 0 < float(rows(run, "designs-1")[0]["value"])
+
+
+@pytest.mark.parametrize(
+    ("file", "damage", "message"),
+    [
+        ("episodes.csv", lambda data: data.replace(b",", b";"), "damaged in line 1: its columns"),
+        ("validation.csv", lambda data: data + b"1,x,2,3\n", "validation.csv is damaged in line"),
+        ("last.safetensors", None, "last.safetensors is missing"),
+    ],
+)
+def test_what_keeps_a_run_from_going_on_is_named(tmp_path, file, damage, message):
+    path = train_on(toy("Drift"), tmp_path / "run", **SMALL) / file
+    path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
+    with pytest.raises(Error, match=message):
+        drlcouple.train(path.parent, resume=True, steps=50)
+
+
 def test_a_full_disk_stops_the_run_and_spares_the_last_checkpoint(tmp_path):
     sac_case(tmp_path, 64)
     run = train_on(toy("Drift"), tmp_path / "run", case=tmp_path)

@@ -111,6 +111,26 @@ def test_a_preparation_depends_on_its_conda_environment():
     assert not prepares_alike(one, other)
 
 
+def test_a_run_that_travels_with_its_case_runs_that_cases_solver(tmp_path):
+    (first := tmp_path / "first").mkdir()
+    write_case(first, toy("Drift", "--log", "{case}/log"))
+    run = train_on(toy("Drift", "--log", "{case}/log"), first / "runs/a", case=first, **SMALL)
+    second = shutil.copytree(first, tmp_path / "second")
+    alone = run.rename(tmp_path / "alone")
+    shutil.rmtree(first)
+    evaluate(second / "runs/a", episodes=1)
+    assert '"test"' in (second / "log").read_text()
+    with pytest.raises(Error, match=r"first, which does not exist.*--case"):
+        evaluate(alone)
+
+
+def test_a_script_with_windows_line_endings_is_named(tmp_path):
+    (script := tmp_path / "mesh.sh").write_bytes(b"#!/bin/sh\r\ntrue\r\n")
+    script.chmod(0o755)
+    with pytest.raises(Error, match="Windows line endings"):
+        train_on(toy("Drift"), tmp_path / "run", solver__prepare=str(script))
+
+
 def test_exec_gives_a_command_the_solvers_environment(tmp_path):
     (tmp_path / "case.toml").write_text("solver.env.FLOW = '{case}/flow'")
     env = served_by("connection")

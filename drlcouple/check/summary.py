@@ -5,6 +5,8 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from drlcouple.case import Case
 from drlcouple.check.experiment import Experiment
 from drlcouple.check.findings import Finding
@@ -14,8 +16,10 @@ from drlcouple.controls import Box
 from drlcouple.design.reading import design_names
 from drlcouple.observations import Pick
 from drlcouple.preparation import solver_count
+from drlcouple.protocol import Array
 from drlcouple.wording import counted, duration
 
+_LISTED = 4
 _WIDTH = 100
 
 
@@ -65,10 +69,17 @@ def _replays(experiment: Experiment) -> str:
 
 def _controls(experiment: Experiment) -> Iterator[list[str]]:
     for name, control in experiment.actions.declared.items():
-        bounds = Extent(control.low, control.high)
         neutral = experiment.actions.neutral[name]
         kind = "" if isinstance(control, Box) else "choices "
-        yield [name, str(control.shape), kind + _range(bounds), _range(Extent(neutral, neutral))]
+        bounds = _ranges(control.low, control.high)
+        yield [name, str(control.shape), kind + bounds, _ranges(neutral, neutral)]
+
+
+def _ranges(low: Array, high: Array) -> str:
+    """Each value's own, if they are few and differ."""
+    if low.size > _LISTED or not (np.ptp(low) or np.ptp(high)):
+        return _range(Extent(low, high))
+    return ", ".join(_range(Extent(*pair)) for pair in zip(low.flat, high.flat, strict=True))
 
 
 def _signals(experiment: Experiment) -> list[list[str]]:
@@ -93,7 +104,10 @@ def _signals(experiment: Experiment) -> list[list[str]]:
             continue
         ranges = [_range(extents.get(key)) for extents in (neutral.extents, controlled)]
         name = key.name or task.settings.reward
-        rows.append([name, str(extent.low.shape), *ranges, ", ".join(uses)])
+        shape = task.interface.shapes.get(name) if key.kind == "observed" else None
+        rows.append(
+            [name, str(extent.low.shape if shape is None else shape), *ranges, ", ".join(uses)]
+        )
     return rows
 
 

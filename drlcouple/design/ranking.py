@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,7 +64,7 @@ class Ranking:
             if score(entry) > score(leaders.setdefault(conditions, entry)):
                 leaders[conditions] = entry
         best = max(leaders.values(), key=score)
-        listed = sorted(leaders) if 1 < len(leaders) <= _LISTED else []
+        listed = sorted(leaders, key=_by_number) if 1 < len(leaders) <= _LISTED else []
         return self._described(best) | {
             "evaluations": self.evaluations,
             "noise": noise if noise > _ROUNDING * abs(best.mean) else 0.0,
@@ -79,6 +80,12 @@ class Ranking:
             "evaluation": entry.first.evaluation,
             "repeats": entry.repeats,
         }
+
+
+def _by_number(text: str) -> list[str | float]:
+    """For sorting, with 40 before 100."""
+    parts = re.split(r"(-?\d+\.?\d*(?:e[-+]?\d+)?)", text)
+    return [float(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def spelled(values: Mapping[str, Any]) -> str:

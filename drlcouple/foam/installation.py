@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import logging
 import os
 from pathlib import Path
@@ -55,6 +56,8 @@ def find_tutorial(name: str, installation: Installation) -> Path:
     found = [case for case in cases if f"/{case}".endswith(f"/{name.strip('/')}")]
     if len(found) != 1:
         near = found or [case for case in cases if name.lower() in case.lower()]
+        alike = difflib.get_close_matches(name, {Path(case).name for case in cases})
+        near = near or [case for case in cases if Path(case).name in alike]
         listed = "".join(f"\n  {case}" for case in near)
         raise Error(
             f"{len(found)} tutorials in {root} are called {name!r}." + (listed and f" Try:{listed}")

@@ -59,7 +59,8 @@ class Lockstep:
             raise Error(f"purpose must be one of {get_args(Purpose)}; got {purpose!r}")
         if not 0 <= gamma <= 1:
             raise Error(f"gamma must be between 0 and 1; got {gamma}")
-        self._purpose, self._gamma, self._horizon = purpose, gamma, case.task.episode_steps
+        self._purpose, self._horizon = purpose, case.task.episode_steps
+        self._gamma = 0.0 if case.task.one_step else gamma  # nothing follows a design
         self._known, self._longest = RewardRange(), 0
         self.count, task = solver_count(case), Task(case, UserCode(case))
         self._lanes = [_Lane() for _ in range(self.count)]
@@ -90,7 +91,9 @@ class Lockstep:
         self._settle()
         for slot, seed in seeds.items():
             if slot in collector.ready:
-                collector.abandon(collector.episodes[slot])
+                collector.abandon(episode := collector.episodes[slot])
+                episode.finish("truncated")
+                self._known |= episode.rewards_seen  # so even a first blow-up has a floor
             if seed is not None:
                 self._lanes[slot] = _Lane(seed)
         return self.step({}, seeds)
@@ -154,7 +157,6 @@ class Lockstep:
         if episode.slot in self._collector.ready:
             return Outcome(self._observation(episode), reward, False, False, info)
         info["end"] = end = episode.end or "lost"
-        self._known |= episode.rewards_seen
         if end in ("terminated", "truncated"):
             self._longest = max(self._longest, episode.steps)
         info["return"] = episode.score(self._known, self._longest)
@@ -181,5 +183,6 @@ class Lockstep:
 
     def ended(self, episode: Episode) -> None:
         """An episode that is over at once is skipped. One whose solver left is offered again."""
+        self._known |= episode.rewards_seen
         lane = self._lanes[episode.slot]
         lane.number += lane.starting and episode.end is not None
