@@ -27,7 +27,7 @@ class Trial:
 
     def take(self, slot: int, active: Sequence[int]) -> Plan | None:
         mine = (index for index in self._waiting if active[index % len(active)] == slot)
-        index = next(mine, None)
+        index = min(mine, default=None)  # so one that was lost is played again at once
         return None if index is None else self._waiting.pop(index)
 
     def record(self, episode: Episode) -> None:

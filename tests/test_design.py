@@ -239,8 +239,8 @@ def test_a_design_that_is_lost_twice_counts_as_one_that_cannot_be_solved(tmp_pat
     run = train_on(python(code), tmp_path / "run", **keys)
     lost, diverged = ([r["seed"] for r in rows(run) if r["end"] == e] for e in ("lost", "diverged"))
     assert lost == diverged != []
-    result = drlcouple.evaluate(run, episodes=1, constants=[{"x": 1}])
-    assert result["constants"][0]["episodes"][0]["end"] == "diverged"
+    result = drlcouple.evaluate(run, episodes=2, constants=[{"x": 1}])
+    assert [episode["end"] for episode in result["constants"][0]["episodes"]] == ["diverged"] * 2
 
 
 def test_conditions_are_listed_by_size():
