@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from msgspec.structs import replace
 from torch.distributions import Categorical, Normal, kl_divergence
 
 import teaching
@@ -11,6 +12,7 @@ from drlcouple.agent import Problem, find_agent
 from drlcouple.case import load_case
 from drlcouple.scaling import Scaling
 from drlcouple.spec import Part, Spec
+from drlcouple_agents import OffPolicy
 from drlcouple_agents.networks import Tanh
 from drlcouple_agents.products import quick_products
 from drlcouple_agents.recent import Recent
@@ -70,6 +72,33 @@ def test_a3c_is_a2c_in_async_mode():
     assert (a2c.mode, a3c.mode) == ("sync", "async")
     with pytest.raises(Error, match="a3c is a2c in async mode"):
         find_agent("a3c").check(load_case(None, {"agent.algo": "a3c", "agent.mode": "sync"}).agent)
+
+
+@pytest.mark.parametrize("algo", ["ppo", "sac", "td3"])
+@pytest.mark.parametrize(("noise", "start"), [(0.05, [0.9, -0.9375]), (0.4, [0.5, -0.5])])
+def test_a_policy_starts_as_near_the_neutral_control_as_its_noise_lets_it(algo, noise, start):
+    actor = teaching.make_learner(
+        Spec(SPEC.parts, 1, (0.9, -1.0), ()), algo=algo, noise=noise
+    ).actor
+    action, *_ = actor.policy.act(*(np.zeros((1, size), np.float32) for size in (3, 2, 0)))
+    assert action[0] == pytest.approx(start, abs=0.01)
+
+
+def test_an_algorithm_of_ones_own_needs_no_target_and_keeps_numpys_numbers():
+    class Counting(OffPolicy):
+        def __init__(self, problem, settings):
+            super().__init__(problem, settings)
+            self.policy, self.mean = make("ppo").policy, 0.0
+
+        def update(self, batch):
+            self.mean = np.float32(self.mean + 0.5)
+            return batch.reward
+
+    problem, settings = Problem(SPEC, Scaling(SPEC, 0.9, False), None), Counting.Settings()
+    first, second = (Counting(problem, replace(settings, warmup_steps=0)) for _ in range(2))
+    first.learn([played(first, 6)], 0, 0.0)
+    second.load_state(first.state())
+    assert second.mean == 3
 
 
 def test_the_noise_can_have_its_own_learning_rate():

@@ -37,7 +37,7 @@ class A2C(OnPolicy):
     def update(self, batch: Batch) -> dict[str, float]:
         rows = self.rows(batch)
         value_loss = self.value_loss(rows)
-        self._adam.descend(value_loss + self.policy_loss(rows))
+        self.descend(value_loss + self.policy_loss(rows))
         if more := self.settings.critic_steps - 1:
             self.fit_critic(batch, more)
         return {"value_loss": value_loss.item()}

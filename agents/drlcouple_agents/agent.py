@@ -29,6 +29,10 @@ class Settings(AgentSettings, frozen=True):
     threads: Count = 1
 
 
+def _is_number(value: object) -> bool:
+    return type(value) in (int, float) or isinstance(value, np.integer | np.floating)
+
+
 class Agent(nn.Module):
     """A subclass sets `policy` and implements `learn`.
 
@@ -97,10 +101,10 @@ class Agent(nn.Module):
 
     def state(self) -> Arrays:
         numbers = [
-            {name: value for name, value in vars(owner).items() if type(value) in (int, float)}
+            {name: value for name, value in vars(owner).items() if _is_number(value)}
             for owner in (self, self.policy)
         ]
-        text = json.dumps([numbers, self.rng.bit_generator.state])
+        text = json.dumps([numbers, self.rng.bit_generator.state], default=np.generic.item)
         state = {"numbers": np.frombuffer(text.encode(), np.uint8)}
         state["random/cpu"] = torch.get_rng_state().numpy()
         if self.device.type == "cuda":

@@ -151,6 +151,7 @@ class Network(nn.Module):
         return mean.forward(values) if mean else values
 
 
-def gentle_start(spec: Spec) -> list[float]:
-    """The neutral action, moved off a bound so that exploration can go both ways."""
-    return [min(max(value, -0.5), 0.5) for value in spec.neutral]
+def gentle_start(spec: Spec, noise: float) -> list[float]:
+    """The neutral action, moved far enough off a bound that exploration can go both ways."""
+    reach = 1 - min(max(1.25 * noise, 0.02), 0.5)
+    return [min(max(value, -reach), reach) for value in spec.neutral]

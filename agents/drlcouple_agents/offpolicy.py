@@ -114,8 +114,9 @@ class OffPolicy(Agent):
         self.updates += 1
         if self._priorities:
             self._priorities.set(rows, (error.detach().cpu().numpy() + 1e-3) ** settings.priority)
-        with torch.no_grad():
-            torch._foreach_lerp_(self._targets, self._sources, settings.tau)
+        if self._targets:
+            with torch.no_grad():
+                torch._foreach_lerp_(self._targets, self._sources, settings.tau)
 
     def _update_rows(self, rows: Array, batch: Batch) -> Tensor:
         """For an algorithm that needs more from the replay than a batch holds."""

@@ -89,6 +89,10 @@ class OnPolicy(Agent):
     def update(self, batch: Batch) -> dict[str, float]:
         raise NotImplementedError
 
+    def descend(self, loss: Tensor) -> None:
+        """One gradient step, of whichever networks the loss depends on."""
+        self._adam.descend(loss)
+
     def experience(self, segments: Sequence[Segment]) -> list[Aged]:
         """What to learn from, given the new segments."""
         return [Aged(0, segment) for segment in segments]
@@ -194,5 +198,5 @@ class OnPolicy(Agent):
         """Returns the last loss."""
         rows = self.rows(batch, steering=False)
         for _ in range(steps):
-            self._adam.descend(loss := self.value_loss(rows))
+            self.descend(loss := self.value_loss(rows))
         return loss.item()

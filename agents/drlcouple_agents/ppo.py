@@ -69,7 +69,7 @@ class PPO(OnPolicy):
             gain = rows.share @ torch.minimum(ratio * rows.advantage, clipped * rows.advantage)
             loss = loss + penalty - gain
             kl = (rows.share @ (ratio.detach() - 1 - log_ratio.detach())).item()
-        self._adam.descend(loss)
+        self.descend(loss)
         return kl, value_loss.item()
 
     def state(self) -> Arrays:

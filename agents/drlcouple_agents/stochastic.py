@@ -21,7 +21,7 @@ class StochasticPolicy(Recurrent):
         super().__init__(spec, settings)
         self._continuous, self._choices = spec.continuous, list(spec.choices)
         self.noise_size = spec.continuous + sum(spec.choices)
-        start = gentle_start(spec) + [0.0] * sum(spec.choices)
+        start = gentle_start(spec, settings.noise) + [0.0] * sum(spec.choices)
         self.network = Network(
             problem,
             settings,

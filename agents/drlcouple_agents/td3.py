@@ -36,7 +36,7 @@ class DeterministicPolicy(Policy):
     def __init__(self, problem: Problem, settings: TD3Settings) -> None:
         super().__init__()
         self.noise_size, self._noise = problem.spec.continuous, settings.noise
-        start = [math.atanh(value) for value in gentle_start(problem.spec)]
+        start = [math.atanh(value) for value in gentle_start(problem.spec, settings.noise)]
         self.network = Network(problem, settings, self.noise_size, start=start, turns=like_action)
 
     def forward(
