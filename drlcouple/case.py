@@ -201,6 +201,9 @@ def build_case(
         if not isinstance(table, dict):
             raise Error(f"{name} must be a table: write [{name}] above its keys")
     solver, task = (_merge(tables.get(n, {}), changes.get(n, {})) for n in ("solver", "task"))
+    pins, given = task.get("pinned"), changes.get("task", {}).get("params")
+    if isinstance(pins, dict) and isinstance(given, dict):  # an override has the last word
+        task["pinned"] = {name: value for name, value in pins.items() if name not in given}
     settings = convert(with_bridge(solver), SolverSettings, "solver"), _task_settings(task)
     layers = tables.get("agent", {}), changes.get("agent", {})
     case = Case(folder, *settings, _agent_settings(*layers, learning, settings[1].one_step))

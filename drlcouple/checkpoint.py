@@ -26,10 +26,7 @@ class Facts(msgspec.Struct, frozen=True):
     version: int = 0  # updates of the weights
     validation: tuple[float, tuple[int, int]] | None = None  # return, (episodes, horizon)
     tallies: dict[str, float] = {}  # the run's running sums
-    edition: str = ""  # of the run's task and template; unknown before version 0.3
-
-    def outdated(self, edition: str) -> bool:
-        return self.edition not in ("", edition)
+    edition: str = ""  # of the task and the solver that gave it; unknown before version 0.3
 
 
 @dataclass(frozen=True)

@@ -195,7 +195,7 @@ class Collector:
     def _finish(self, slot: Slot, end: End, cause: str, director: Director) -> None:
         episode = self.episodes.pop(slot.index)
         steps, design = episode.steps, self.task.settings.one_step and episode.in_flight
-        episode.finish(*self._failures.judge(episode, end, cause, design))
+        episode.finish(*self._failures.judge(slot, episode, end, cause, design))
         if episode.steps > steps:
             director.stepped(episode)
         director.ended(episode)

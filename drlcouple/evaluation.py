@@ -15,11 +15,11 @@ from msgspec.structs import replace
 
 from drlcouple.actor import Actor
 from drlcouple.case import Case, build_case, load_case
-from drlcouple.collector import Collector
 from drlcouple.commands import scratch_folder
-from drlcouple.design.reading import DesignTask, ValuedDesign, make_task
+from drlcouple.design.reading import ValuedDesign, make_task
 from drlcouple.episode import Episode, Plan
 from drlcouple.errors import Error
+from drlcouple.examiner import Examiner
 from drlcouple.frozen import refuse_changes
 from drlcouple.launcher import make_launcher
 from drlcouple.learner import frozen_actor
@@ -43,30 +43,6 @@ class _Side(NamedTuple):
     name: str
     baseline: bool
     constant: Constant = ()
-
-
-class _Examiner:
-    """Directs the collector through one trial."""
-
-    def __init__(self, collector: Collector, trial: Trial, actor: Actor) -> None:
-        self._roster, self._trial, self._actor = collector.roster, trial, actor
-        self._task = collector.task
-        self.designs: dict[Episode, ValuedDesign] = {}  # of the last step
-
-    def plan(self, slot: int) -> Plan | None:
-        return self._trial.take(slot, self._roster.active)
-
-    def actor(self, episode: Episode) -> Actor:
-        return self._actor
-
-    def stepped(self, episode: Episode) -> None:
-        if isinstance(self._task, DesignTask) and (found := self._task.valued(episode)):
-            self.designs[episode] = found
-
-    def ended(self, episode: Episode) -> None:
-        if episode.end == "diverged":
-            self.designs.pop(episode, None)
-        self._trial.record(episode)
 
 
 def evaluate(
@@ -219,7 +195,7 @@ def _play(
         patience = _WRITING_SECONDS if trial.plans[0].output else 10
         serving = collecting(case, task, count, launcher, seconds_to_exit=patience)
         collector = stack.enter_context(serving)
-        examiner = _Examiner(collector, trial, actor)
+        examiner = Examiner(collector, trial, actor)
         while not trial.done:
             collector.turn(examiner)
     return examiner.designs

@@ -9,6 +9,7 @@ from drlcouple.experience import End
 from drlcouple.roster import Roster, Slot
 
 _WARNINGS = 3
+_NO_CHANCE = 3  # losses of one episode at one step, after which the cause is no outside one
 _FEW_DESIGNS = (
     "\nIf few designs can be solved, narrow the bounds, or lower agent.noise to search nearer to "
     "task.neutral."
@@ -24,18 +25,22 @@ class Failures:
     def __init__(self, roster: Roster, most: int) -> None:
         self._roster, self._most = roster, most
         self._streaks: dict[int, tuple[int, int]] = {}  # by slot: at which step, how often
-        self._lost: dict[int, tuple[Plan, int]] = {}  # by slot: its last episode, if that was lost
+        self._losses: dict[Plan, tuple[int, int]] = {}  # likewise
         self._warnings, self._any_healthy = 0, False
 
-    def judge(self, episode: Episode, end: End, cause: str, design: bool) -> tuple[End, str]:
+    def judge(
+        self, slot: Slot, episode: Episode, end: End, cause: str, design: bool
+    ) -> tuple[End, str]:
         """How an episode that is ending counts, and why."""
-        before = self._lost.pop(episode.slot, None)
+        steps, losses = self._losses.pop(episode.plan, (0, 0))
         if design and end == "truncated":  # or skipping a design would be worth 0
             return "diverged", "it gave the design no value"
         if end == "lost" and episode.in_flight:
-            if before == (episode.plan, episode.steps):  # so the cause is no outside one
-                return "diverged", f"it was lost here twice: {cause}"
-            self._lost[episode.slot] = episode.plan, episode.steps
+            losses = 1 + (losses if steps == episode.steps else 0)
+            if losses == _NO_CHANCE:
+                self._roster.patience.take_back(slot.index)
+                return "diverged", f"it was lost here {losses} times: {cause}"
+            self._losses[episode.plan] = episode.steps, losses
         return end, cause
 
     def count(self, slot: Slot, episode: Episode, steps: int, design: bool) -> None:
@@ -44,6 +49,8 @@ class Failures:
         self._any_healthy |= healthy
         learnable = steps or (design and self._any_healthy)
         stuck = not learnable or not (healthy or slot.peer)
+        if design and episode.end == "lost":
+            return  # it is tried again, and then counts
         last, count = self._streaks.get(slot.index, (steps, 0))
         count = (count + 1 if last == steps else 1) if stuck else 0
         self._streaks[slot.index] = steps, count

@@ -10,18 +10,19 @@ from pathlib import Path
 
 RUN_FILE, LOCK_FILE = "run.json", ".lock"
 _NEVER = {"__pycache__", ".git"}
-_MARKERS = [(RUN_FILE, LOCK_FILE), ("pyvenv.cfg",)]  # of a run, and of a virtual environment
+# Of a run, of a copy of one without its hidden files, and of a virtual environment
+_MARKERS = [(RUN_FILE, LOCK_FILE), (RUN_FILE, "last.safetensors"), ("pyvenv.cfg",)]
 
 
 def _walk(root: Path) -> Iterator[tuple[Path, list[Path]]]:
     """Links are followed, so that a copy never writes through to the original."""
     for name, folders, files in os.walk(root, followlinks=True):
         here = Path(name)
-        folders[:] = sorted(f for f in folders if _belongs(here / f))
+        folders[:] = sorted(f for f in folders if belongs(here / f))
         yield here, [here / file for file in sorted(files) if (here / file).is_file()]
 
 
-def _belongs(folder: Path) -> bool:
+def belongs(folder: Path) -> bool:
     loops = folder.parent.resolve().is_relative_to(folder.resolve())
     marked = any(all((folder / name).exists() for name in names) for names in _MARKERS)
     return not (loops or marked or folder.name in _NEVER)

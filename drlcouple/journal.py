@@ -30,15 +30,22 @@ class Journal:
     """Adds to what the folder holds already."""
 
     def __init__(self, folder: Path) -> None:
-        self._files = {name: Lines(folder / f"{name}.csv") for name in _COLUMNS}
-        for name, file in self._files.items():
-            if not file.size:
-                self.row(name, {column: column for column in _COLUMNS[name]})
+        self._folder, self._files = folder, dict[str, Lines]()
+        for table in _COLUMNS:
+            self.open(table)
         (folder / "tensorboard").mkdir(exist_ok=True)
         # SummaryWriter has a thread that dies on a full disk, after which every write blocks.
         self._events = EventsWriter(str(folder / "tensorboard" / "events"), f".{os.getpid()}")
         self._pending: dict[str, list[float]] = defaultdict(list)
         self._step, self._written = 0, 0.0
+
+    def open(self, table: str) -> None:
+        """Or again, after its file has been set aside."""
+        if table in self._files:
+            self._files[table].close()
+        self._files[table] = file = Lines(self._folder / f"{table}.csv")
+        if not file.size:
+            self.row(table, {column: column for column in _COLUMNS[table]})
 
     def rows(self, table: str) -> Iterator[dict[str, Any]]:
         path, columns = self._files[table].path, _COLUMNS[table]

@@ -22,6 +22,7 @@ class Patience:
     def __init__(self, step_timeout: float | None) -> None:
         self._fixed = step_timeout
         self._longest: dict[tuple[int | None, Wait], float] = {}
+        self._raised: dict[tuple[int, Wait], float] = {}  # limits that have been hit
 
     def note(self, slot: int, wait: Wait, seconds: float) -> None:
         if seconds > self._longest.get((slot, wait), -1.0):
@@ -38,7 +39,11 @@ class Patience:
             usual = 5 * self._longest.get((None, wait), math.inf)
         if wait == "reset":  # it may hold a spin-up or an output that the first one did not
             usual = max(usual, self._longest.get((slot, "step"), 0.0))
-        return max(_FACTOR * usual, _LEAST_SECONDS[wait])
+        return max(_FACTOR * usual, _LEAST_SECONDS[wait], self._raised.get((slot, wait), 0.0))
+
+    def take_back(self, slot: int) -> None:
+        """Its steps had not become slow: one of them never ends."""
+        self._raised.pop((slot, "step"), None)
 
     def run_out(self, slot: int, wait: Wait, writing: bool = False) -> str:
         """Say why. The limit doubles, so that a solver that has only become slow gets through."""
@@ -46,6 +51,6 @@ class Patience:
         if self._fixed and wait != "start":
             times = f"{_WRITING:g} times " * writing
             return f"it did not answer within {times}solver.step_timeout, {limit:g} s"
-        self._longest[slot, wait] = 2 * self.limit(slot, wait) / _FACTOR
+        self._raised[slot, wait] = 2 * self.limit(slot, wait)
         hint = "" if wait == "start" else "; if that is no hang, set solver.step_timeout"
         return f"its {wait} took over {limit:.0f} s, far longer than any before{hint}"

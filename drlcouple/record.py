@@ -27,7 +27,7 @@ class Record:
     last checkpoint and a crash count as taken, though what was learned from them is gone."""
 
     def __init__(self, run: Run, journal: Journal, resumed: Facts | None, edition: str) -> None:
-        self._run, self.journal, self._edition = run, journal, edition
+        self._run, self.journal, self.edition = run, journal, edition
         self.tallies: dict[str, float] = defaultdict(float, resumed.tallies if resumed else {})
         self.played: Counter[int] = Counter()  # training episodes, by slot
         self.ends: Counter[str] = Counter()
@@ -122,12 +122,13 @@ class Record:
         assert validation.latest is not None and validation.baseline is not None
         figures = {"return": validation.latest, "baseline_return": validation.baseline}
         when = {"total_steps": actor.steps, "seconds": round(self.seconds, 3)}
-        self.journal.row("validation", figures | when)
+        self.validated = figures | when
+        self.journal.row("validation", self.validated)
         self.journal.scalars("validation", figures, actor.steps, now=True)
 
     def _facts(self, actor: Actor, interface: Interface, **more: Any) -> Facts:
         known = interface, actor.steps, self.longest_episode, actor.version
-        return Facts(*known, edition=self._edition, **more)
+        return Facts(*known, edition=self.edition, **more)
 
     @property
     def checkpoint_due(self) -> bool:

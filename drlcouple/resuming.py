@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import logging
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,8 +25,6 @@ _FREE = {
     *(f"agent.{key}" for key in ("rollout_steps", "batch_size", "updates_per_step")),
     "agent.validate_every",
 }
-
-log = logging.getLogger(__name__)
 
 
 def _file(case: Case | Path | None) -> Path | None:
@@ -70,8 +67,10 @@ def resumed_case(run: Run, given: Case | Path | None, overrides: Mapping[str, An
             )
     after = after.resolved(after.solver.count or 1)
     find_agent(after.agent.algo).check(after.agent)
-    if _is_run(given) or not (file := _file(given)) or run.is_of(file):
+    if _is_run(given) or not (file := _file(given)):
         return after
+    if run.is_of(file):
+        return replace(after, name=file.name)
     if (own := run.case_file or before.folder).exists() and not own.samefile(file.parent):
         raise Error(f"{run.folder} is a run of the case in {own}: check --out")
     return replace(after, folder=file.parent, name=file.name)  # it has been moved, or renamed
@@ -96,14 +95,3 @@ def adopt(run: Run, case: Case, launch: bool) -> None:
     run.amend(case)
     if fresh.exists():
         fresh.rename(run.template)
-
-
-def disown_results(run: Run) -> None:
-    """Values under an earlier edition of the task or the template do not compare with new ones."""
-    log.warning(
-        "The run's task or template has been edited, so its best policy and its baseline will be "
-        "scored again. What the agent has learned, or keeps for replay, is still from before: if "
-        "the reward has another meaning now, start a new run."
-    )
-    for name in ("validation.csv", FILE):
-        run.set_aside(run.folder / name)

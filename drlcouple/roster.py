@@ -67,7 +67,7 @@ class Roster:
         self, hub: Hub, launcher: Launcher | None, count: int, settings: SolverSettings
     ) -> None:
         self._hub, self._launcher = hub, launcher
-        self._patience = Patience(settings.step_timeout)
+        self.patience = Patience(settings.step_timeout)
         self.slots = [Slot(index) for index in range(count)]
         self.active: list[int] = list(range(count)) if launcher else []
         self.busy_seconds = 0.0
@@ -131,7 +131,7 @@ class Roster:
             return self.refuse(slot, f"it sent {content.header['type']!r:.80} out of turn")
         seconds = max(0.0, self._hub.arrival - slot.asked)
         self.busy_seconds += seconds
-        self._patience.note(slot.index, slot.wait, seconds)
+        self.patience.note(slot.index, slot.wait, seconds)
         slot.asked = None
         return content
 
@@ -159,7 +159,7 @@ class Roster:
             yield slot, Left("lost", "its link broke")
         slot.peer, slot.name = peer, str(content.header.get("name", ""))[:80]
         if self._launcher and not slot.greeted:
-            self._patience.note(slot.index, "start", time.monotonic() - slot.started)
+            self.patience.note(slot.index, "start", time.monotonic() - slot.started)
         slot.greeted, slot.deadline = True, None
         self._peers[peer] = slot
         self._update_active()
@@ -186,19 +186,19 @@ class Roster:
     def _supervise(self, now: float) -> Iterator[tuple[Slot, Left]]:
         for slot in self.slots:
             if slot.asked and self._overdue(slot, slot.wait, slot.asked, now):
-                cause = self._patience.run_out(slot.index, slot.wait, slot.writing)
+                cause = self.patience.run_out(slot.index, slot.wait, slot.writing)
                 self._give_up_on(slot, cause)
                 yield slot, Left("lost", cause)
             if self._launcher and not slot.peer and not slot.retired:
                 if not slot.greeted and self._overdue(slot, "start", slot.started, now):
-                    slot.farewell, slot.deadline = self._patience.run_out(slot.index, "start"), now
+                    slot.farewell, slot.deadline = self.patience.run_out(slot.index, "start"), now
                 yield from self._replace_if_over(slot, now)
         if self._launcher and now - self._trimmed > 10:
             self._trimmed = now
             self._launcher.trim_logs()
 
     def _overdue(self, slot: Slot, wait: Wait, since: float, now: float) -> bool:
-        limit = self._patience.limit(slot.index, wait, slot.writing)
+        limit = self.patience.limit(slot.index, wait, slot.writing)
         return now - max(since, self._steady_since) > limit
 
     def _give_up_on(self, slot: Slot, cause: str) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import functools
 import importlib.metadata
 import itertools
 import json
@@ -49,20 +50,31 @@ class _Contents(_Header):
     init_from: str | None
     versions: dict[str, str]
     case_name: str | None = None  # unknown in runs before version 0.3
-    place: str | None = None  # of the run within the case's folder, if it lies there
+    depth: int = 0  # how far below the case's folder the run lies, if it does
 
     def follow(self, folder: Path) -> None:
         """A run that was moved or copied together with its case belongs to the case about it."""
-        parts, inner = folder.resolve().parts, Path(self.place or "").parts
-        if inner and self.case_name and parts[-len(inner) :] == inner:
-            home = Path(*parts[: -len(inner)])
-            if (home / self.case_name).is_file() and home != Path(self.case_folder).resolve():
-                self.case_folder = str(home)
+        above = folder.resolve().parents
+        if not (self.case_name and 0 < self.depth <= len(above)):
+            return
+        old, new = Path(self.case_folder, self.case_name), above[self.depth - 1] / self.case_name
+        if new.is_file() and (not old.is_file() or _is_copy(new, old)):
+            _mention(new, old)
+            self.case_folder = str(new.parent)
 
     def write(self, folder: Path) -> None:
         run, home = folder.resolve(), Path(self.case_folder).resolve()
-        self.place = str(run.relative_to(home)) if run.is_relative_to(home) else None
+        self.depth = len(run.relative_to(home).parts) if run.is_relative_to(home) else 0
         _write_json(folder / RUN_FILE, _tagged(msgspec.to_builtins(self)))
+
+
+def _is_copy(new: Path, old: Path) -> bool:
+    return not new.parent.samefile(old.parent) and new.read_bytes() == old.read_bytes()
+
+
+@functools.cache
+def _mention(new: Path, old: Path) -> None:
+    log.warning("The run now lies in the case %s, and uses that in place of %s.", new, old)
 
 
 class Run:
@@ -123,9 +135,12 @@ class Run:
             log.warning("The earlier %s is now %s", path.name, aside)
 
     def edition(self) -> str:
-        """It changes with any edit of the run's Python or of its template."""
-        folders = [self.template] if self.template.exists() else []
-        return fingerprint([*sorted(self.folder.glob("task/**/*.py")), *folders])
+        """It changes with anything of the run's own that may change its returns."""
+        solver = self._contents.case["solver"]
+        settings = repr(
+            [solver.get(key) for key in ("command", "env", "conda", "ranks", "precice")]
+        )
+        return fingerprint([settings, *filter(Path.exists, [self.folder / "task", self.template])])
 
     def amend(self, case: Case) -> None:
         self._contents.case, self._contents.case_folder = case.tables(), str(case.folder)

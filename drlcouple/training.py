@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +18,11 @@ from drlcouple.errors import Error, MisfitError
 from drlcouple.interface import Interface
 from drlcouple.journal import Journal
 from drlcouple.launcher import make_launcher
-from drlcouple.learner import Learner, frozen_actor
+from drlcouple.learner import Learner
 from drlcouple.preparation import check_paths, solver_count
 from drlcouple.record import Record
-from drlcouple.resuming import adopt, disown_results, resumed_case, run_to_resume
+from drlcouple.rescoring import rescore
+from drlcouple.resuming import adopt, resumed_case, run_to_resume
 from drlcouple.run import Run, claimed
 from drlcouple.serving import collecting
 from drlcouple.stopping import postponed
@@ -101,22 +102,18 @@ def _train(run: Run, case: Case, code: UserCode, launch: bool) -> None:
     if launch:
         launcher = make_launcher(case, count, run.folder / "solvers", run.logs, kept=run.template)
     file = None if launch else run.folder / "connection"
-    tiled, edition = case.agent.mode == "sync", run.edition()
-    if facts and facts.outdated(edition):
-        disown_results(run)
+    tiled = case.agent.mode == "sync"
     with (
         postponed() as signals,
         contextlib.closing(Journal(run.folder)) as journal,
         contextlib.closing(Display()) as display,
         collecting(case, task, count, launcher, file=file, tiled=tiled) as collector,
+        _showing_the_way_on(run),
     ):
-        record = Record(run, journal, facts, edition)
+        record = Record(run, journal, facts, run.edition())
+        rescore(run, case, code, collector, record, signals)
         validation = Validation(case.agent, case.task.episode_steps)
-        validation.restore(best := run.best(), record.validated)
-        if best and best.outdated(edition):
-            validation.score_again(
-                frozen_actor(best.interface.spec, case.agent, code, run.checkpoint())
-            )
+        validation.restore(run.best(), record.validated)
         designs = Book(run.folder, task) if isinstance(task, DesignTask) else None
         trainer = Trainer(case, collector, record, validation, make_learner, learned, designs)
         try:
@@ -126,8 +123,6 @@ def _train(run: Run, case: Case, code: UserCode, launch: bool) -> None:
                     display.show(status := trainer.status())
                     run.save_summary(status)
                     journal.scalars("solvers", {"computing": status.computing}, trainer.total_steps)
-        except Error as error:
-            raise Error(f"{error}{_way_on(run)}") from None
         finally:
             trainer.close()
             run.save_summary(status := trainer.status(), now=True)
@@ -156,9 +151,13 @@ def _transferred(source: Run, interface: Interface, case: Case, code: UserCode) 
         ) from None
 
 
-def _way_on(run: Run) -> str:
-    if not Run.begun(run.folder):
-        return ""
-    copies = [str(folder) for folder in (run.folder / "task", run.template) if folder.exists()]
-    mend = f" It uses its own copies, so mend what is in {' or '.join(copies)}." * bool(copies)
-    return f"\nThe run can go on with --resume.{mend}"
+@contextlib.contextmanager
+def _showing_the_way_on(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        if not Run.begun(run.folder):
+            raise
+        copies = [str(folder) for folder in (run.folder / "task", run.template) if folder.exists()]
+        mend = f" It uses its own copies, so mend what is in {' or '.join(copies)}." * bool(copies)
+        raise Error(f"{error}\nThe run can go on with --resume.{mend}") from None

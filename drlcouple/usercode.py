@@ -19,7 +19,7 @@ import msgspec
 
 from drlcouple.case import Case
 from drlcouple.errors import Error
-from drlcouple.folders import files_in
+from drlcouple.folders import belongs, files_in
 from drlcouple.schema import suggest
 
 _REFERENCE = re.compile(r"(.+\.py):(\w+)")
@@ -92,12 +92,15 @@ class UserCode:
         inside = tuple(os.path.join(root, "") for root in roots)  # noqa: PTH118
         files |= {
             path
-            for path in (self._opened | set(_imported_files().values()) if mains else ())
+            for path in (
+                self._opened | set(map(_plain, _imported_files().values())) if mains else ()
+            )
             if str(path).startswith(inside) and not _installed(path)
         }
         for pattern in self._case.task.files:
             for path in self._case.matches("task.files", pattern):
-                files |= set(map(_plain, files_in(path) if path.is_dir() else [path]))
+                whole = path.is_dir() and belongs(path)
+                files |= set(map(_plain, files_in(path) if whole else [path]))
         top = Path(os.path.commonpath([*roots, *files]))
         for file in filter(Path.is_file, files):
             (target / file.relative_to(top)).parent.mkdir(parents=True, exist_ok=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from drlcouple.actor import Actor
 from drlcouple.agent import AgentSettings
 from drlcouple.checkpoint import Facts
@@ -25,7 +27,6 @@ class Validation:
         self.best: float | None = None
         self.terms: tuple[int, int] | None = None  # how many episodes, and their horizon
         self._due = 0
-        self._earlier: Actor | None = None
 
     def restore(self, best: Facts | None, last_row: dict[str, float]) -> None:
         """Go on from the validations that a resumed run has on record."""
@@ -35,46 +36,38 @@ class Validation:
             self.baseline, self.latest = last_row["baseline_return"], last_row["return"]
             self._due = int(last_row["total_steps"]) + self._pause(0)
 
-    def score_again(self, best: Actor) -> None:
-        """Its score no longer holds, so it is the first to be tried."""
-        self._earlier, self.best = best, None
-
     def _pause(self, cost: int) -> int:
         usual = max(self._settings.steps // _ROUNDS, int(cost / VALIDATION_SHARE))
         return self._settings.validate_every or usual
 
-    def _is_due(self, actor: Actor, longest_episode: int, last: bool) -> bool:
-        """Until an episode has ended, there is no telling whether the solver can start another."""
-        if actor is self.actor or self._settings.validate_every == 0:
-            return False
-        can_start = longest_episode or (last and self._episode_steps)
-        return bool(can_start) and (last or actor.steps >= self._due)
-
     def begin_if_due(self, actor: Actor, longest_episode: int, last: bool = False) -> None:
-        if self.trial or not (self._earlier or self._is_due(actor, longest_episode, last)):
+        """Until an episode has ended, there is no telling whether the solver can start another."""
+        settings = self._settings
+        if self.trial or actor is self.actor or settings.validate_every == 0:
             return
-        settings, actor, self._earlier = self._settings, self._earlier or actor, None
+        if not (longest_episode or (last and self._episode_steps)):
+            return
+        if actor.steps < self._due and not last:
+            return
         if not self.terms:
             affordable = settings.steps // (100 * (self._episode_steps or longest_episode))
             episodes = settings.validate_episodes or min(max(affordable, 2), 10)
             self.terms = episodes, trial_horizon(self._episode_steps, longest_episode)
+        self.begin(actor)
+
+    def begin(self, actor: Actor) -> Trial:
+        assert self.terms
         episodes, horizon = self.terms
-        kinds = (False, True) if self.baseline is None else (False,)
-        self.actor = actor
-        self.trial = Trial(
-            [
-                Plan(
-                    "validate",
-                    (settings.seed, index),
-                    horizon,
-                    baseline,
-                    record=not index,
-                    recorded_values=_RECORDED_VALUES,
-                )
-                for baseline in kinds
-                for index in range(episodes)
-            ]
+        plan = functools.partial(
+            Plan, "validate", horizon=horizon, recorded_values=_RECORDED_VALUES
         )
+        plans = [
+            plan((self._settings.seed, index), baseline=baseline, record=not index)
+            for baseline in ((False, True) if self.baseline is None else (False,))
+            for index in range(episodes)
+        ]
+        self.actor, self.trial = actor, Trial(plans)
+        return self.trial
 
     def conclude(self) -> bool:
         """Score the finished trial. True if its policy is the best so far; a tie goes to it."""

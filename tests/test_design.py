@@ -225,7 +225,7 @@ def test_a_design_that_gets_no_value_counts_as_diverged_and_not_as_zero(tmp_path
     assert result["baseline_return"] < -96
 
 
-def test_a_design_that_is_lost_twice_counts_as_one_that_cannot_be_solved(tmp_path):
+def test_a_design_that_is_always_lost_counts_as_one_that_cannot_be_solved(tmp_path):
     keys = {"task__design": True, "solver__count": 1, "agent__steps": 20, "agent__noise": 0.5}
     code = """if True:
         import os, drlcouple
@@ -238,7 +238,7 @@ def test_a_design_that_is_lost_twice_counts_as_one_that_cannot_be_solved(tmp_pat
     """
     run = train_on(python(code), tmp_path / "run", **keys)
     lost, diverged = ([r["seed"] for r in rows(run) if r["end"] == e] for e in ("lost", "diverged"))
-    assert lost == diverged != []
+    assert lost[::2] == lost[1::2] == diverged != []
     result = drlcouple.evaluate(run, episodes=2, constants=[{"x": 1}])
     assert [episode["end"] for episode in result["constants"][0]["episodes"]] == ["diverged"] * 2
 

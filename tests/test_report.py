@@ -76,6 +76,7 @@ def copy(seeds, tmp_path):
 def test_seeds_are_averaged_and_other_settings_set_apart(seeds, copy, tmp_path):
     header = json.loads((copy / "run.json").read_text())
     header["case"]["agent"]["gamma"] = 0.5
+    del header["case"]["task"]["pinned"]  # as in an earlier version
     (copy / "run.json").write_text(json.dumps(header))
     page = Page(drlcouple.report(*seeds, seeds[0], copy, out=tmp_path))
     best = [max(float(row["return"]) for row in rows(run, "validation")) for run in seeds]

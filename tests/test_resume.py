@@ -6,6 +6,7 @@ import resource
 import shlex
 import signal
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,7 +24,7 @@ from drlcouple.evaluation import evaluate
 from drlcouple.run import Run
 from drlcouple.spec import Part, Spec
 from drlcouple_agents.adam import Adam
-from running import CLI, SMALL, cli, rows, toy, train_on, wait_until, write_case
+from running import CLI, SMALL, cli, python, rows, toy, train_on, wait_until, write_case
 from teaching import answered, make_learner, saved
 
 
@@ -136,7 +137,9 @@ def test_after_a_mended_reward_the_best_policy_and_the_baseline_are_scored_again
     task = "[task]\nreward = 'task.py:reward'\nobserve = 'p'\ndesign = 'u'"
     case = write_case(tmp_path, toy("Drift"), task)
     run = train_on(toy("Drift"), tmp_path / "run", case=case, **SMALL)
-    train_on(toy("Drift"), run, resume=True, agent__steps=50)
+    (run / "task/task.py").write_text("def reward(s, c): return s['reward'] + 5")
+    train_on(toy("Drift", "--delay", 0), run, resume=True, agent__steps=50)
+    assert Run(run).best().edition == Run(run).edition()
     assert not list(run.glob("*-1.csv"))
     best, earlier = Run(run).best(), rows(run, "validation")
 
@@ -151,6 +154,13 @@ def test_after_a_mended_reward_the_best_policy_and_the_baseline_are_scored_again
     )
     assert Run(run).best().validation[0] == max(float(row["return"]) for row in scored)
     assert drlcouple.best_design(run)["value"] <= 0 < float(rows(run, "designs-1")[0]["value"])
+
+
+def test_another_solver_is_scored_afresh_too(tmp_path):
+    run = train_on(toy("Drift"), tmp_path / "run", **SMALL)
+    code = Path(toy()[1]).read_text().replace('"reward": -(self.x**2)', '"reward": -9 - self.x**2')
+    train_on(python(code, "Drift"), run, resume=True, agent__steps=50)
+    assert Run(run).best().validation[0] < -45 < float(rows(run, "validation-1")[0]["return"])
 
 
 @pytest.mark.parametrize(

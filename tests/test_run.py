@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import drlcouple
 from drlcouple import Error
-from drlcouple.case import load_case
+from drlcouple.case import build_case, load_case
 from drlcouple.evaluation import evaluate
 from drlcouple.preparation import prepares_alike
 from drlcouple.run import Run
@@ -77,6 +78,18 @@ def test_setting_one_parameter_keeps_the_function_that_draws_the_others(tmp_path
     run = train_on(command, tmp_path / "run", **keys, task__params=f"{tmp_path}/task.py:draw")
     evaluate(run, episodes=1, overrides={"task.params.re": 40})
     assert json.loads(log.read_text().splitlines()[-1])[2] == {"re": 40, "for": "test"}
+    table = {"task": {"params": {"re": 1}, "pinned": {"re": 2}}}
+    assert build_case(table, tmp_path, {"task.params.re": 3}).task.fixed_params == {"re": 3}
+
+
+def test_a_script_above_the_case_is_not_stored_outside_the_run(tmp_path):
+    (case := tmp_path / "cases/a").mkdir(parents=True)
+    write_case(case, toy("Counter"), "[task]\nreward = 'study.py:reward'\nobserve = 'step'")
+    (case / "study.py").write_text("def reward(s, c): return 1")
+    (tmp_path / "study.py").write_text("import drlcouple; drlcouple.train('.', 'run', steps=2)")
+    before = contents(case)
+    subprocess.run([sys.executable, "../../study.py"], cwd=case, check=True)
+    assert {file: file.read_bytes() for file in before} == before
 
 
 @pytest.mark.parametrize(
@@ -116,10 +129,14 @@ def test_a_run_that_travels_with_its_case_runs_that_cases_solver(tmp_path):
     write_case(first, toy("Drift", "--log", "{case}/log"))
     run = train_on(toy("Drift", "--log", "{case}/log"), first / "runs/a", case=first, **SMALL)
     second = shutil.copytree(first, tmp_path / "second")
+    other = shutil.copytree(first, tmp_path / "other")
+    write_case(other, "another solver")
+    for folder, used in ((second, second), (other, first)):
+        evaluate((folder / "runs/a").rename(folder / "runs/b"), episodes=1)
+        assert (used / "log").read_text().count('"test"') == 2
     alone = run.rename(tmp_path / "alone")
     shutil.rmtree(first)
-    evaluate(second / "runs/a", episodes=1)
-    assert '"test"' in (second / "log").read_text()
+    assert Run(other / "runs/b").case().folder == other
     with pytest.raises(Error, match=r"first, which does not exist.*--case"):
         evaluate(alone)
 
@@ -222,9 +239,10 @@ def test_runs_of_every_released_format_still_give_their_return_and_resume(saved,
     result = evaluate(copy, overrides={"solver.command": toy("Drift")})
     assert result["return"] == pytest.approx(float((saved / "return.txt").read_text()), rel=1e-4)
     assert Run(copy).checkpoint().facts.steps == result["policy_steps"]
-    before = rows(copy)
+    before, validated = rows(copy), rows(copy, "validation")
     train_on(toy("Drift"), copy, resume=True, agent__steps=96)
     assert rows(copy)[: len(before)] == before
+    assert rows(copy, "validation")[: len(validated)] == validated
     assert Run(copy).checkpoint(last=True).facts.steps == 96
 
 

@@ -36,6 +36,8 @@ def test_limits_follow_each_solver_and_give_way():
     assert [limits.limit(slot, "step") for slot in range(3)] == [72_000, 30, 360_000]
     limits.run_out(1, "step")
     assert limits.limit(1, "step") == 60
+    limits.take_back(1)
+    assert limits.limit(1, "step") == 30
     assert Patience(7).limit(0, "step") == 7
     assert Patience(7).limit(0, "step", writing=True) == 210
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import colorsys
 import json
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ _INCIDENTAL = {
     *(f"solver.{key}" for key in ("listen", "launcher", "hosts", "stage")),
 }
 _ENVIRONMENT = re.compile(r"solver\.(.*\.)?env\.", re.DOTALL)  # a preCICE partner has its own
+_EMPTY: tuple[Any, ...] = (None, "", [], {})
 _NAMED_DIFFERENCES = 3
 _LONGEST_VALUE = 40
 
@@ -37,6 +39,7 @@ def settings(record: RunRecords) -> dict[str, Any]:
     flat: dict[str, Any] = {"case": Path(os.path.normpath(record.header["case_folder"])).name}
     for table, keys in record.header["case"].items():
         flat |= _dotted(table, keys, deep=table == "solver")
+    flat = {key: "inf" if value == math.inf else value for key, value in flat.items()}
     source = record.header.get("init_from")
     return flat | {"init from": Path(source).name if source else None}
 
@@ -53,15 +56,21 @@ def shown(key: str, value: Any) -> str:
     """A report is made to be passed on, and the environment is where licence keys are kept."""
     if _ENVIRONMENT.match(key) and isinstance(value, str) and value:
         return "(hidden)"
-    if value in (None, "", [], {}):
+    if value in _EMPTY:
         return ""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _experiment(record: RunRecords) -> dict[str, Any]:
-    keys = {key: value for key, value in settings(record).items() if key not in _INCIDENTAL}
+    """Empty keys are left out, since the version that made another run may have lacked them."""
+    given = settings(record).items()
+    keys = {key: value for key, value in given if key not in _INCIDENTAL and value not in _EMPTY}
     # Each seed may start from a run of its own.
-    return keys | {"init from": "a run" if keys["init from"] else None, "task code": record.code}
+    return (
+        {"case": ""}
+        | keys
+        | {"init from": "a run" if "init from" in keys else None, "task code": record.code}
+    )
 
 
 def group(records: Sequence[RunRecords]) -> list[Group]:

@@ -53,6 +53,7 @@ def written(folder, name):
 
 
 def test_a_tutorial_goes_from_init_through_check_to_training(tmp_path):
+    assert "/offsetCylinder" in cli("init", "--tutorial", "ofsetCylinder", cwd=tmp_path).stderr
     assert cli("init", "--tutorial", "offsetCylinder", cwd=tmp_path).returncode == 0
     folder = tmp_path / "offsetCylinder"
     assert "patches (cylinder); dragDir (1 0 0); liftDir (0 1 0);" in written(
