@@ -7,14 +7,16 @@ PROBLEMS = {
     "CartPole, 20,000 steps": (None, gymnasium_keys("CartPole-v1") | {"agent.steps": 20_000}),
     "minimal-c, 8,000 steps": (example("minimal-c"), {"solver.count": 2}),
 }
+STEADIER = {"agent.algo": "ppo", "agent.gae_lambda": 0.97, "agent.learning_rate": 3e-4}
 
 
 def run(repeats: int) -> str:
     rows = []
-    for algo in ("ppo", "trpo", "a2c", "a3c", "vpg"):
+    agents = {algo.upper(): {"agent.algo": algo} for algo in ("ppo", "trpo", "a2c", "a3c", "vpg")}
+    for name, own in (agents | {"PPO, steadier": STEADIER}).items():
         cells = [
-            each([last_return(case, keys | {"agent.algo": algo}, s) for s in range(repeats)], ".3g")
+            each([last_return(case, keys | own, seed) for seed in range(repeats)], ".3g")
             for case, keys in PROBLEMS.values()
         ]
-        rows.append([algo.upper(), *cells])
+        rows.append([name, *cells])
     return table(["Return, by seed", *PROBLEMS], rows)

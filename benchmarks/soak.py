@@ -37,12 +37,12 @@ class Outcome(NamedTuple):
 
 
 class Soak:
-    def __init__(self, run: Path, mode: str, steps: int, seed: int) -> None:
+    def __init__(self, run: Path, algo: str, mode: str, steps: int, seed: int) -> None:
         self._run, self._steps, self._rng = run, steps, random.Random(seed)
         (run.parent / "case.toml").write_text(
             f"[solver]\ncommand = {script('fragile.py')}\ncount = {SOLVERS}\nstep_timeout = 1\n"
             f"[task]\nepisode_steps = 20\n[agent]\nmode = '{mode}'\nsteps = {steps}\n"
-            f"seed = {seed}\nhidden = [32]\nvalidate_every = 0\n"
+            f"algo = '{algo}'\nseed = {seed}\nhidden = [32]\nvalidate_every = 0\n"
         )
         self._family: set[psutil.Process] = set()
         self._start()
@@ -136,22 +136,22 @@ def sound_rows(run: Path) -> list[dict[str, str]]:
     return rows
 
 
-def soak(mode: str, steps: int, faults: list[str], seed: int = 0) -> Outcome:
+def soak(algo: str, mode: str, steps: int, faults: list[str], seed: int = 0) -> Outcome:
     with scratch() as folder:
-        return Soak(folder, mode, steps, seed).endure(faults)
+        return Soak(folder, algo, mode, steps, seed).endure(faults)
 
 
 def run(repeats: int) -> str:
     """One seed: each row is a test that holds or fails, and not an estimate."""
     faults = [name for name in FAULTS for _ in range(16 if name == SERVER_KILL else 47)]
     rows = []
-    for mode in ("sync", "async"):
+    for algo, mode in (("ppo", "sync"), ("ppo", "async"), ("sac", "async"), ("dqn", "sync")):
         for planned in ([], faults):
-            outcome = soak(mode, 30_000, planned)
+            outcome = soak(algo, mode, 30_000, planned)
             counts = [
                 ", ".join(f"{counter[name]} {name}" for name in sorted(counter)) or "none"
                 for counter in (outcome.faults, outcome.ends)
             ]
             scores = [f"{score:.3f}" for score in (outcome.score, outcome.baseline)]
-            rows.append([mode, *counts, outcome.left, *scores])
-    return table(["Mode", "Faults", "Episodes", "Processes left", "Return", "Baseline"], rows)
+            rows.append([f"{algo.upper()}, {mode}", *counts, outcome.left, *scores])
+    return table(["Agent", "Faults", "Episodes", "Processes left", "Return", "Baseline"], rows)

@@ -13,7 +13,7 @@ SMALL = {"task__episode_steps": 5, "agent__steps": 60, "agent__rollout_steps": 1
 @pytest.mark.parametrize("mode", ["sync", "async"])
 def test_a_short_soak(mode):
     faults = [name for name in FAULTS for _ in range(2 if name == SERVER_KILL else 3)]
-    outcome = soak(mode, 5000, faults)
+    outcome = soak("ppo", mode, 5000, faults)
     assert outcome.faults.total() == len(faults) and outcome.left == 0
     # Only a NaN is the policy's fault.
     assert outcome.ends["diverged"] <= 3 < outcome.ends["lost"]
