@@ -8,7 +8,10 @@ from benchmarks.runs import example, gymnasium_keys, last_return
 
 PROBLEMS: dict[str, tuple[Path | None, dict[str, Any]]] = {
     "Pendulum": (None, gymnasium_keys("Pendulum-v1") | {"agent.steps": 20_000}),
-    "Kuramoto–Sivashinsky": (example("kuramoto-sivashinsky"), {"agent.steps": 15_000}),
+    "Kuramoto–Sivashinsky": (
+        example("kuramoto-sivashinsky"),
+        {"agent.steps": 15_000, "task.symmetries": ""},
+    ),
     "Rotating cylinder": (
         example("rotating-cylinder-openfoam"),
         {"agent.steps": 6400, "solver.count": 2},
