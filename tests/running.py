@@ -49,9 +49,9 @@ def train_on(command, out, init_from=None, case=None, resume=False, **keys):
     return train(case, out, overrides=settings, init_from=init_from, resume=resume).folder
 
 
-def cost_left(run, episodes=8):
+def cost_left(run, episodes=8, **options):
     """The last policy's share of the baseline's cost, on test episodes."""
-    result = evaluate(run, episodes=episodes, last=True)
+    result = evaluate(run, episodes=episodes, last=True, **options)
     return result["return"] / result["baseline_return"]
 
 

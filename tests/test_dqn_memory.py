@@ -100,7 +100,7 @@ def test_a_rows_error_is_that_of_double_q_on_the_values_that_were_acted_on(spec)
         dqn.learn(segments, 0, 0.0)
     rows, expected = np.arange(50), []
     sample = dqn._replay.sample(rows, 5, 0.5, RAW)
-    for (own,), (action,), reward, discount, (following,) in zip(*sample, strict=True):
+    for (own,), (action,), reward, discount, (following,), _ in zip(*sample, strict=True):
         future = trailing[following][online[following].argmax()]
         expected.append(abs(reward + discount * future - online[own][int(action)]))
     errors = dqn._update_rows(rows, Batch(*map(dqn.tensor, (*sample, np.ones(50)))))

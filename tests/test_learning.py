@@ -61,6 +61,14 @@ def test_no_algorithm_learns_to_blow_up_a_solver_whose_rewards_are_all_negative(
     assert {e["end"] for e in evaluate(run, episodes=8, last=True)["episodes"]} == {"truncated"}
 
 
+@pytest.mark.parametrize("algo", ["sac", "td3"])
+def test_blow_ups_that_no_control_causes_do_not_spoil_the_policy(tmp_path, algo):
+    keys = budget(algo, 2000) | {"task__episode_steps": 20}
+    run = train_on(toy("Flaky"), tmp_path / "run", **keys)
+    assert sum(row["end"] == "diverged" for row in rows(run)) > 5
+    assert cost_left(run, overrides={"solver.command": toy("Drift")}) < 0.05
+
+
 @pytest.mark.parametrize(("network", "low", "high"), [("lstm", 1, 1), ("mlp", 0.25, 0.75)])
 def test_only_the_lstm_solves_a_task_that_needs_memory(tmp_path, network, low, high):
     keys = budget("ppo", 800) | {"agent__network": network, "agent__memory": 16}

@@ -32,6 +32,19 @@ class Drift:
         return {"p": [1e5 + self.x, 1e5], "reward": -(self.x**2)}
 
 
+class Flaky(Drift):
+    """One step in a hundred blows up, whatever the control."""
+
+    def __init__(self, rng):
+        super().__init__(rng)
+        self.rng = rng
+
+    def advance(self, controls):
+        super().advance(controls)
+        if self.rng.random() < 0.01:
+            self.x = np.nan
+
+
 class Counter:
     """Observes the step number, and pays 1 a step."""
 

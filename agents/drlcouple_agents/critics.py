@@ -43,4 +43,7 @@ class Critics(nn.Module):
         """The loss against the value `future` of what followed, and each row's error."""
         target = batch.reward + batch.discount * future
         error = self.forward(batch.observation, batch.action) - target[:, None]
-        return (batch.weight @ error.square()).sum() / len(error), error.detach().abs().mean(1)
+        # Squared, the penalty for one stray blow-up would bend the values of all that is near it.
+        size = error.abs()
+        losses = torch.where(size * batch.doomed[:, None] > 1, 2 * size - 1, error.square())
+        return (batch.weight @ losses).sum() / len(error), size.detach().mean(1)

@@ -22,6 +22,7 @@ class Sample(NamedTuple):
     reward: Array
     discount: Array
     following: Array
+    doomed: Array
 
 
 class Stretch(NamedTuple):
@@ -150,6 +151,7 @@ class Replay:
             reward,
             discount,
             scaling.observations(columns["following"][last]),
+            columns["diverged"][last],
         )
 
     def stretch(self, rows: Array, back: int, ahead: int, scaling: Scaling) -> Stretch:
