@@ -23,9 +23,7 @@ def main() -> None:
         parser.error(f"there is no {', '.join(unknown)}; there are: {', '.join(pages)}")
     for name in options.names or pages:
         tables = importlib.import_module(f"benchmarks.{name}").run(options.repeats)
-        print(f"\n{name}\n\n{tables or 'cannot be measured on this machine'}", flush=True)
-        if not tables:
-            continue
+        print(f"\n{name}\n\n{tables}", flush=True)
         text = pages[name].read_text(encoding="utf-8")
         [old] = (match for match in SECTION.finditer(text) if match[2] == name)
         text = f"{text[: old.end(1)]}{tables}\n{text[old.start(3) :]}"
