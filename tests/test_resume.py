@@ -42,9 +42,13 @@ def test_a_restored_learner_goes_on_bit_for_bit(tmp_path, algo):
             learner.submit([answered(learner, seen)])
         return learner.actor
 
-    learn(first := make_learner(spec, **keys), early)
+    actor = learn(first := make_learner(spec, **keys), early)
     middle, straight = saved(first, spec, tmp_path / "file"), learn(first, late)
-    resumed = learn(make_learner(spec, middle, resume=True, **keys), late)
+    second = make_learner(spec, middle, resume=True, **keys)
+    probe = [np.ones((50, 3), np.float32), np.zeros((50, 0), np.float32)]
+    probe.insert(1, np.random.default_rng(0).standard_normal((50, actor.policy.noise_size), "f"))
+    np.testing.assert_equal(second.actor.policy.act(*probe), actor.policy.act(*probe))
+    resumed = learn(second, late)
     np.testing.assert_equal(resumed.weights, straight.weights)
     assert (resumed.version, resumed.steps) == (6, 72)
 

@@ -12,6 +12,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import drlcouple
+from benchmarks.parity import TEST_SEEDS
 from drlcouple import Error
 from drlcouple.case import build_case, load_case
 from drlcouple.evaluation import evaluate
@@ -103,6 +104,11 @@ def test_a_script_above_the_case_is_not_stored_outside_the_run(tmp_path):
 def test_what_the_policy_sees_cannot_be_changed_by_any_spelling(run, overrides, key):
     with pytest.raises(Error, match=f"{key} cannot be changed after training"):
         evaluate(run, overrides=overrides)
+
+
+def test_the_benchmarks_peer_plays_the_episodes_of_eval(run, tmp_path):
+    result = evaluate(shutil.copytree(run, tmp_path / "run"), None, len(TEST_SEEDS), only="policy")
+    assert [episode["seed"] for episode in result["episodes"]] == TEST_SEEDS
 
 
 def test_folders_of_data_reach_the_solver_and_the_run_whole(tmp_path):
