@@ -45,12 +45,12 @@ class Failures:
 
     def count(self, slot: Slot, episode: Episode, steps: int, design: bool) -> None:
         """The episode is over, after `steps` healthy ones. A `design` was out for its value."""
+        if design and episode.end == "lost":
+            return  # it is tried again, and then counts
         healthy = bool(steps) and episode.end in ("terminated", "truncated")
         self._any_healthy |= healthy
         learnable = steps or (design and self._any_healthy)
         stuck = not learnable or not (healthy or slot.peer)
-        if design and episode.end == "lost":
-            return  # it is tried again, and then counts
         last, count = self._streaks.get(slot.index, (steps, 0))
         count = (count + 1 if last == steps else 1) if stuck else 0
         self._streaks[slot.index] = steps, count

@@ -37,10 +37,11 @@ class Frozen:
         self.run = Run(run)
         checkpoint = self.run.checkpoint(last)
         self.steps, self.interface = checkpoint.facts.steps, checkpoint.facts.interface
+        trained = self.run.case()
         # A design in several steps is played like any other task, for as long as is asked.
-        plain = {} if self.run.case().task.one_step else {"task.design": False}
+        plain = {} if trained.task.one_step else {"task.design": False}
         self.case = self.run.case({"agent.device": "cpu", **_FOR_LEARNING, **plain, **overrides})
-        refuse_changes(self.run.case(), self.case)
+        refuse_changes(trained, self.case)
         self.code = self.run.code(self.case)
         self.actor = frozen_actor(self.interface.spec, self.case.agent, self.code, checkpoint)
         self.observer = Observer(self.case.task, self.interface.observe)

@@ -21,12 +21,7 @@ import numpy as np
 
 from drlcouple.cache import fingerprint
 from drlcouple.case import Case, build_case
-from drlcouple.checkpoint import (
-    FORMAT,
-    Checkpoint,
-    Facts,
-    check_format,
-)
+from drlcouple.checkpoint import FORMAT, Checkpoint, Facts, check_format
 from drlcouple.errors import Error
 from drlcouple.folders import LOCK_FILE, RUN_FILE
 from drlcouple.outputs import replacing, write_atomically

@@ -39,9 +39,8 @@ class SquashedPolicy(Policy):
         super().__init__()
         self.noise_size = size = problem.spec.continuous
         self._largest = math.log(settings.noise)
-        start = [math.atanh(value) for value in gentle_start(problem.spec, settings.noise)] + [
-            2.0
-        ] * size
+        start = [math.atanh(value) for value in gentle_start(problem.spec, settings.noise)]
+        start += [2.0] * size
         self.network = Network(
             problem, settings, 2 * size, start=start, turns=_like_mean_and_spread
         )
