@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from drlcouple.collector import Collector
-from drlcouple.episode import Episode, Plan
 from drlcouple.errors import Error
+from drlcouple.server.collector import Collector
+from drlcouple.task.episode import Episode, Plan
 
 
 class Baseline:

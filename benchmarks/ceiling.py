@@ -9,8 +9,8 @@ import numpy as np
 
 from benchmarks.figures import spread, table
 from benchmarks.runs import script
-from drlcouple.address import SERVER_VARIABLE
-from drlcouple.hub import Hub
+from drlcouple.server.hub import Hub
+from drlcouple.wire.address import SERVER_VARIABLE
 
 STEPS = 30_000
 

@@ -8,7 +8,7 @@ import drlcouple
 from benchmarks.figures import table
 from benchmarks.runs import COMMAND, example, standin_keys, step_milliseconds, trained
 from benchmarks.startup import seconds
-from drlcouple.run import Run
+from drlcouple.store.run import Run
 
 Row = tuple[str, float]
 

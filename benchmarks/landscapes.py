@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 import drlcouple
-from drlcouple.protocol import Array
+from drlcouple.wire.protocol import Array
 
 
 class Landscape(NamedTuple):

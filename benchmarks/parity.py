@@ -22,8 +22,8 @@ from stable_baselines3.common.noise import NormalActionNoise
 from benchmarks.figures import each, table
 from benchmarks.peer import NAME
 from benchmarks.runs import gymnasium_keys, last_return
-from drlcouple.case import load_case
-from drlcouple.episode import Episode, Plan
+from drlcouple.case.settings import load_case
+from drlcouple.task.episode import Episode, Plan
 
 PEER = "peer"
 SIDES = (PEER, "sync", "async")

@@ -24,13 +24,13 @@ import numpy as np
 from benchmarks.baseline import Baseline
 from benchmarks.figures import ratio, spread, table
 from benchmarks.runs import example
-from drlcouple.case import Case, load_case
-from drlcouple.folders import fresh_copy
-from drlcouple.launcher import Launcher
-from drlcouple.preparation import Recipe, prepare
-from drlcouple.serving import collecting
-from drlcouple.task import Task
-from drlcouple.usercode import UserCode
+from drlcouple.case.settings import Case, load_case
+from drlcouple.case.usercode import UserCode
+from drlcouple.launch.launcher import Launcher
+from drlcouple.launch.preparation import Recipe, prepare
+from drlcouple.server.startup import collecting
+from drlcouple.system.folders import fresh_copy
+from drlcouple.task.task import Task
 
 _CONTROLS, _SAMPLED_CONTROLS, _PROBES = 80, 20, 151
 # As the case has them; the lead-in is the time steps that the adapter runs before an episode.

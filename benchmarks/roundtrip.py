@@ -22,14 +22,14 @@ import zmq
 
 from benchmarks.baseline import Baseline
 from benchmarks.figures import ratio, spread, table
-from drlcouple.address import SERVER_VARIABLE
-from drlcouple.case import build_case
-from drlcouple.hub import Hub
-from drlcouple.preparation import prepare
-from drlcouple.protocol import Message
-from drlcouple.serving import collecting
-from drlcouple.task import Task
-from drlcouple.usercode import UserCode
+from drlcouple.case.settings import build_case
+from drlcouple.case.usercode import UserCode
+from drlcouple.launch.preparation import prepare
+from drlcouple.server.hub import Hub
+from drlcouple.server.startup import collecting
+from drlcouple.task.task import Task
+from drlcouple.wire.address import SERVER_VARIABLE
+from drlcouple.wire.protocol import Message
 
 _HERE = Path(__file__).absolute().parent
 # The values in a message, and the round trips that are timed after a quarter as many to warm up

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from drlcouple.evaluation import evaluate
-from drlcouple.shipped import shipped
-from drlcouple.training import train
+from drlcouple.evaluation.evaluate import evaluate
+from drlcouple.system.shipped import shipped
+from drlcouple.training.train import train
 
 COMMAND = [sys.executable, "-m", "drlcouple"]
 

@@ -7,7 +7,7 @@ import numpy as np
 import zmq
 
 import drlcouple
-from drlcouple import protocol
+from drlcouple.wire import protocol
 
 
 def solve(signals: protocol.Arrays) -> None:

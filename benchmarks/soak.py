@@ -14,7 +14,7 @@ import psutil
 
 from benchmarks.figures import table
 from benchmarks.runs import COMMAND, scratch, script
-from drlcouple.evaluation import evaluate
+from drlcouple.evaluation.evaluate import evaluate
 
 SOLVERS = 3
 SERVER_KILL = "server kill"

@@ -6,9 +6,9 @@ environment. `train`, `evaluate` and the other functions of `api` load the rest 
 
 # Importing a submodule binds its name here, so none may be named like one of these functions.
 from drlcouple.api import best_design, evaluate, export, load_policy, report, train
-from drlcouple.client import Episode, Link, connect
-from drlcouple.controls import Box, Choice
 from drlcouple.errors import Error, LinkError
+from drlcouple.wire.client import Episode, Link, connect
+from drlcouple.wire.controls import Box, Choice
 
 __all__ = [
     "Box",

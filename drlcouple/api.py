@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from drlcouple.errors import Error
-from drlcouple.messages import show_messages
+from drlcouple.system.messages import show_messages
 
 if TYPE_CHECKING:
-    from drlcouple.frozen import CallablePolicy
+    from drlcouple.learning.frozen import CallablePolicy
 
 
 @contextlib.contextmanager
@@ -44,13 +44,13 @@ def train(
 
     `overrides` are the keys of `--set`, as in `{"agent.gamma": 0.97}`.
     """
-    from drlcouple import training
-    from drlcouple.case import shorthands
+    from drlcouple.case.settings import shorthands
+    from drlcouple.training.train import train
 
     _show_messages()
     named = {"algo": algo, "mode": mode, "steps": steps, "seed": seed, "device": device}
     keys = {**(overrides or {}), **shorthands(named | {"solvers": solvers})}
-    run = training.train(
+    run = train(
         _path(case),
         _path(out),
         overrides=keys,
@@ -75,10 +75,10 @@ def evaluate(
     overrides: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """`drlcouple eval`. Returns what `--json` prints."""
-    from drlcouple import evaluation
+    from drlcouple.evaluation.evaluate import evaluate
 
     _show_messages()
-    return evaluation.evaluate(
+    return evaluate(
         run,
         case,
         episodes,
@@ -94,8 +94,8 @@ def evaluate(
 @_as_the_command()
 def best_design(run: Path | str) -> dict[str, Any]:
     """The best `design` that a run has evaluated so far, and its `value`."""
-    from drlcouple.design.ranking import Ranking
-    from drlcouple.run import Run
+    from drlcouple.store.designs.ranking import Ranking
+    from drlcouple.store.run import Run
 
     if best := Ranking.of(Run(Path(run)).folder).best():
         return best
@@ -105,7 +105,7 @@ def best_design(run: Path | str) -> dict[str, Any]:
 @_as_the_command()
 def load_policy(run: Path | str, *, last: bool = False) -> CallablePolicy:
     """The best policy, as `controls = policy(signals)`. `policy.reset()` starts an episode."""
-    from drlcouple.frozen import CallablePolicy
+    from drlcouple.learning.frozen import CallablePolicy
 
     return CallablePolicy(Path(run), last)
 
@@ -121,7 +121,7 @@ def report(*runs: Path | str, out: Path | str | None = None) -> Path:
 @_as_the_command()
 def export(run: Path | str, out: Path | str | None = None, *, last: bool = False) -> Path:
     """`drlcouple export`. Returns the ONNX file's path."""
-    from drlcouple.exporting import export_policy
+    from drlcouple.deployment.export import export_policy
 
     return export_policy(Path(run), _path(out), last)
 

@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from drlcouple.conda import conda_environment, conda_tool
+from drlcouple.launch.conda import conda_environment, conda_tool
 from gallery import EXAMPLES
 from needs import require
 from scripted import ScriptedServer

@@ -7,8 +7,8 @@ import sys
 from types import SimpleNamespace
 from unittest import mock
 
-from drlcouple.shipped import copy_example, shipped
-from drlcouple.training import train
+from drlcouple.system.shipped import copy_example, shipped
+from drlcouple.training.train import train
 
 EXAMPLES = shipped("examples")
 

@@ -8,8 +8,8 @@ import sys
 import time
 from pathlib import Path
 
-from drlcouple.evaluation import evaluate
-from drlcouple.training import train
+from drlcouple.evaluation.evaluate import evaluate
+from drlcouple.training.train import train
 
 CLI = [sys.executable, "-m", "drlcouple"]
 SMALL = {"task__episode_steps": 5, "agent__steps": 40, "agent__rollout_steps": 10}

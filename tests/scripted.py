@@ -7,8 +7,8 @@ from pathlib import Path
 
 import zmq
 
-from drlcouple import protocol
-from drlcouple.address import Address
+from drlcouple.wire import protocol
+from drlcouple.wire.address import Address
 from running import served_by
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from drlcouple.case import load_case
-from drlcouple.checkpoint import Checkpoint, Facts
-from drlcouple.experience import Segment
-from drlcouple.interface import Interface
-from drlcouple.learner import Learner
-from drlcouple.usercode import UserCode
+from drlcouple.agent.experience import Segment
+from drlcouple.case.settings import load_case
+from drlcouple.case.usercode import UserCode
+from drlcouple.learning.learner import Learner
+from drlcouple.store.checkpoint import Checkpoint, Facts
+from drlcouple.task.interface import Interface
 
 
 def segment(seen, actions, rewards, end=None, slot=0, episode=0, version=0, **columns):

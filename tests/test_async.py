@@ -7,7 +7,7 @@ import time
 import pytest
 
 from drlcouple import Error
-from drlcouple.pacing import AsyncPacing
+from drlcouple.training.pacing import AsyncPacing
 from drlcouple_agents.ppo import PPO
 from drlcouple_agents.sac import SAC
 from running import toy, train_on, wait_until

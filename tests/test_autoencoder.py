@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from drlcouple import Error, learner
-from drlcouple.agent import AgentSettings, agent_names, find_agent, onnx_of
-from drlcouple.case import load_case
-from drlcouple.checkpoint import Checkpoint
-from drlcouple.learner import Learner
-from drlcouple.spec import Part, Shuffle, Spec, Symmetry
-from drlcouple.usercode import UserCode
+from drlcouple import Error
+from drlcouple.agent.algorithm import AgentSettings, agent_names, find_agent, onnx_of
+from drlcouple.agent.spec import Part, Shuffle, Spec, Symmetry
+from drlcouple.case.settings import load_case
+from drlcouple.case.usercode import UserCode
+from drlcouple.learning import learner
+from drlcouple.learning.learner import Learner
+from drlcouple.store.checkpoint import Checkpoint
 from drlcouple_agents import autoencoder
 from pages import file_in
 from running import cost_left, solver, toy, train_on

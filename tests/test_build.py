@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-import drlcouple.build
+import drlcouple.launch.build
 from drlcouple import Error
-from drlcouple.build import build
-from drlcouple.evaluation import evaluate
+from drlcouple.evaluation.evaluate import evaluate
+from drlcouple.launch.build import build
 from gallery import EXAMPLES
 from needs import require
 from pages import ROOT
@@ -31,7 +31,7 @@ def toolchain(temporary):
 def sources(tmp_path, monkeypatch):
     """A copy of the adapter that a test may change, and an empty cache."""
     shutil.copytree(ROOT / "adapters/c", tmp_path / "adapters/c")
-    monkeypatch.setattr(drlcouple.build, "shipped", lambda name: tmp_path / name)
+    monkeypatch.setattr(drlcouple.launch.build, "shipped", lambda name: tmp_path / name)
     monkeypatch.setenv("DRLCOUPLE_CACHE", str(tmp_path / "cache"))
     return tmp_path / "adapters/c"
 

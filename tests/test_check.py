@@ -5,10 +5,10 @@ import os
 
 import pytest
 
-from drlcouple.case import load_case
+from drlcouple.case.settings import load_case
 from drlcouple.check import check_case
 from drlcouple.check.timing import Timing
-from drlcouple.wording import duration
+from drlcouple.system.wording import duration
 from running import cli, dotted, solver, toy, write_case
 
 pytestmark = pytest.mark.usefixtures("temporary")

@@ -19,8 +19,8 @@ import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
 from clients.vectors import ARRAYS, FRAMES, HEADERS, MALFORMED
-from drlcouple import protocol
-from drlcouple.address import Address
+from drlcouple.wire import protocol
+from drlcouple.wire.address import Address
 from needs import require
 
 SOLVERS = Path(__file__).parent / "clients"

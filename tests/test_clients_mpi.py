@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from drlcouple.build import build
+from drlcouple.launch.build import build
 from needs import require
 from running import served_by
 

@@ -12,13 +12,13 @@ from benchmarks.landscapes import LANDSCAPES
 from benchmarks.runs import script
 from drafter import ODD
 from drlcouple import Error
-from drlcouple.agent import agent_names
-from drlcouple.case import load_case
+from drlcouple.agent.algorithm import agent_names
+from drlcouple.case.settings import load_case
 from drlcouple.check import check_case
 from drlcouple.cli.policies import _designs
-from drlcouple.design.ranking import Ranking, announcement
-from drlcouple.design.table import Row
-from drlcouple.run import Run
+from drlcouple.store.designs.ranking import Ranking, announcement
+from drlcouple.store.designs.table import Row
+from drlcouple.store.run import Run
 from pages import blocks, typed
 from running import CLI, dotted, python, rows, solver, train_on, wait_until, write_case
 

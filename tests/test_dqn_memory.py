@@ -6,10 +6,10 @@ import pytest
 import torch
 
 import drlcouple
-from drlcouple.agent import Problem
-from drlcouple.evaluation import evaluate
-from drlcouple.scaling import Scaling
-from drlcouple.spec import Part, Shuffle, Spec, Symmetry
+from drlcouple.agent.algorithm import Problem
+from drlcouple.agent.scaling import Scaling
+from drlcouple.agent.spec import Part, Shuffle, Spec, Symmetry
+from drlcouple.evaluation.evaluate import evaluate
 from drlcouple_agents.dqn import DQN
 from drlcouple_agents.offpolicy import Batch
 from drlcouple_agents.replay import Replay

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from drlcouple.run import Run
+from drlcouple.store.run import Run
 from running import python, rows, toy, train_on
 
 SHORT = {

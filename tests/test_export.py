@@ -13,12 +13,12 @@ import pytest
 from click.testing import CliRunner
 
 import drlcouple
+from drlcouple.agent.graph import Graph
 from drlcouple.cli import commands
-from drlcouple.evaluation import evaluate
-from drlcouple.exporting.graph import Graph
-from drlcouple.exporting.picks import Picker
-from drlcouple.observations import Pick
-from drlcouple.run import Run
+from drlcouple.deployment.picks import Picker
+from drlcouple.evaluation.evaluate import evaluate
+from drlcouple.store.run import Run
+from drlcouple.task.observations import Pick
 from pages import ROOT, blocks
 from running import dotted, python, solver, write_case
 

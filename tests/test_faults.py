@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.soak import alive
 from drlcouple import Error
-from drlcouple.run import Run
+from drlcouple.store.run import Run
 from drlcouple_agents.ppo import PPO
 from running import CLI, python, rows, toy, train_on, wait_until
 
@@ -18,7 +18,9 @@ SMALL = {"task__episode_steps": 5, "agent__steps": 40, "agent__rollout_steps": 2
 
 
 def solvers(parent):
-    return [p for p in parent.children(recursive=True) if "reaper.py" not in " ".join(p.cmdline())]
+    return [
+        p for p in parent.children(recursive=True) if "watchdog.py" not in " ".join(p.cmdline())
+    ]
 
 
 @pytest.fixture(autouse=True)

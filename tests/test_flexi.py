@@ -14,9 +14,9 @@ import psutil
 import pytest
 
 from drlcouple import Error
-from drlcouple.build import build
-from drlcouple.case import load_case
-from drlcouple.preparation import prepare
+from drlcouple.case.settings import load_case
+from drlcouple.launch.build import build
+from drlcouple.launch.preparation import prepare
 from gallery import EXAMPLES, modules, verdict
 from needs import require
 from running import cli, rows, served_by

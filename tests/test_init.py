@@ -1,6 +1,6 @@
 """`init --example`."""
 
-from drlcouple.shipped import examples
+from drlcouple.system.shipped import examples
 from running import cli
 
 

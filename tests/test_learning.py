@@ -3,7 +3,7 @@
 import pytest
 
 from drlcouple import Error
-from drlcouple.evaluation import evaluate
+from drlcouple.evaluation.evaluate import evaluate
 from pages import file_in
 from running import cli, cost_left, rows, toy, train_on
 

@@ -16,13 +16,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import drlcouple
-from drlcouple import protocol
-from drlcouple.address import Address
-from drlcouple.case import load_case
-from drlcouple.controls import read_controls
+from drlcouple.case.settings import load_case
 from drlcouple.errors import SolverError
-from drlcouple.hub import Hub
-from drlcouple.training import train
+from drlcouple.server.hub import Hub
+from drlcouple.training.train import train
+from drlcouple.wire import protocol
+from drlcouple.wire.address import Address
+from drlcouple.wire.controls import read_controls
 from running import rows, wait_until
 
 quick = settings(max_examples=200, derandomize=True, database=None, deadline=None)
@@ -165,7 +165,7 @@ def test_the_limits_themselves_are_allowed():
 def test_the_open_file_limit_is_raised_or_the_error_says_what_to_set():
     script = """if True:
         import os, resource
-        from drlcouple.hub import Hub
+        from drlcouple.server.hub import Hub
         resource.setrlimit(resource.RLIMIT_NOFILE, (100, 1000))
         Hub(solvers=500).close()
         print(resource.getrlimit(resource.RLIMIT_NOFILE)[0])

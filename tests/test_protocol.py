@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from clients.vectors import ARRAYS, FRAMES, HEADERS, MALFORMED
-from drlcouple import Box, Choice, protocol
-from drlcouple.controls import describe_controls, read_controls
+from drlcouple import Box, Choice
 from drlcouple.errors import SolverError
+from drlcouple.wire import protocol
+from drlcouple.wire.controls import describe_controls, read_controls
 
 quick = settings(max_examples=200, derandomize=True, database=None, deadline=None)
 

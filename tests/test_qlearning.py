@@ -9,10 +9,10 @@ from msgspec.structs import replace
 import drlcouple
 import maze
 from drlcouple import Error
-from drlcouple.case import load_case
-from drlcouple.evaluation import evaluate
-from drlcouple.spec import Part, Shuffle, Spec, Symmetry
-from drlcouple.training import vet
+from drlcouple.agent.spec import Part, Shuffle, Spec, Symmetry
+from drlcouple.case.settings import load_case
+from drlcouple.evaluation.evaluate import evaluate
+from drlcouple.training.train import vet
 from running import rows, solver, toy, train_on
 from teaching import make_learner, saved, segment
 

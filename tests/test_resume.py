@@ -16,13 +16,13 @@ from click.testing import CliRunner
 import drlcouple
 from benchmarks.soak import sound_rows
 from drlcouple import Error
-from drlcouple.agent import find_agent
-from drlcouple.case import load_case
+from drlcouple.agent.algorithm import find_agent
+from drlcouple.agent.spec import Part, Spec
+from drlcouple.case.settings import load_case
 from drlcouple.cli.cluster import submit
 from drlcouple.cli.training import train
-from drlcouple.evaluation import evaluate
-from drlcouple.run import Run
-from drlcouple.spec import Part, Spec
+from drlcouple.evaluation.evaluate import evaluate
+from drlcouple.store.run import Run
 from drlcouple_agents.adam import Adam
 from running import CLI, SMALL, cli, python, rows, toy, train_on, wait_until, write_case
 from teaching import answered, make_learner, saved

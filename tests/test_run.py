@@ -14,10 +14,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import drlcouple
 from benchmarks.parity import TEST_SEEDS
 from drlcouple import Error
-from drlcouple.case import build_case, load_case
-from drlcouple.evaluation import evaluate
-from drlcouple.preparation import prepares_alike
-from drlcouple.run import Run
+from drlcouple.case.settings import build_case, load_case
+from drlcouple.evaluation.evaluate import evaluate
+from drlcouple.launch.preparation import prepares_alike
+from drlcouple.store.run import Run
 from running import SMALL, cli, rows, served_by, toy, train_on, write_case
 
 

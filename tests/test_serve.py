@@ -11,10 +11,10 @@ import pytest
 import zmq
 
 import drlcouple
-from drlcouple import protocol
-from drlcouple.address import Address
-from drlcouple.case import load_case
-from drlcouple.training import train
+from drlcouple.case.settings import load_case
+from drlcouple.training.train import train
+from drlcouple.wire import protocol
+from drlcouple.wire.address import Address
 from running import CLI, dotted, rows, served_by, toy, wait_until
 
 

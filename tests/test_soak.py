@@ -3,8 +3,8 @@
 import pytest
 
 from benchmarks.soak import FAULTS, SERVER_KILL, soak
-from drlcouple import patience
-from drlcouple.patience import Patience
+from drlcouple.server import timeouts
+from drlcouple.server.timeouts import Patience
 from running import rows, toy, train_on
 
 SMALL = {"task__episode_steps": 5, "agent__steps": 60, "agent__rollout_steps": 10}
@@ -21,7 +21,7 @@ def test_a_short_soak(mode):
 
 
 def test_a_hang_is_judged_against_the_usual_step_time(tmp_path, monkeypatch, caplog):
-    monkeypatch.setitem(patience._LEAST_SECONDS, "step", 1.0)
+    monkeypatch.setitem(timeouts._LEAST_SECONDS, "step", 1.0)
     command = toy("Drift", "--fault", "hang", "--once", tmp_path / "hung")
     run = train_on(command, tmp_path / "run", **SMALL)
     assert "lost" in [row["end"] for row in rows(run)]

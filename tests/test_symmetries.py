@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from drlcouple import Box, Choice, Error
-from drlcouple.case import load_case
-from drlcouple.controls import describe_controls
-from drlcouple.learner import Learner
-from drlcouple.task import Task
-from drlcouple.usercode import UserCode
+from drlcouple.case.settings import load_case
+from drlcouple.case.usercode import UserCode
+from drlcouple.learning.learner import Learner
+from drlcouple.task.task import Task
+from drlcouple.wire.controls import describe_controls
 from teaching import answered
 
 # Three probes and three actuators on a ring, which can be turned and mirrored.

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from drlcouple.episode import Episode, Plan
-from drlcouple.evaluation import evaluate
+from drlcouple.evaluation.evaluate import evaluate
+from drlcouple.task.episode import Episode, Plan
 from running import rows, toy, train_on
 
 SMALL = {"task__episode_steps": 7, "agent__steps": 300, "agent__rollout_steps": 30}

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from drlcouple import Box, Choice, Error
-from drlcouple.case import build_case
-from drlcouple.controls import describe_controls
+from drlcouple.case.settings import build_case
+from drlcouple.case.usercode import UserCode
 from drlcouple.errors import SolverError
-from drlcouple.health import DivergedError, UsualSizes
-from drlcouple.task import Task
-from drlcouple.usercode import UserCode
+from drlcouple.task.divergence import DivergedError, UsualSizes
+from drlcouple.task.task import Task
+from drlcouple.wire.controls import describe_controls
 from running import dotted
 
 SIGNALS = {"p": np.arange(4.0), "u": np.arange(6.0).reshape(3, 2), "reward": np.array(1.0)}

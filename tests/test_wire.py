@@ -8,9 +8,9 @@ import pytest
 import zmq
 
 import drlcouple
-from drlcouple import protocol
-from drlcouple.address import Address
-from drlcouple.hub import Hub
+from drlcouple.server.hub import Hub
+from drlcouple.wire import protocol
+from drlcouple.wire.address import Address
 from scripted import ScriptedServer
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from drlcouple.protocol import Arrays
+from drlcouple.wire.protocol import Arrays
 
 
 class Adam:

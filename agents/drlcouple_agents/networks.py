@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from drlcouple.agent import Problem
+from drlcouple.agent.algorithm import Problem
+from drlcouple.agent.spec import Part, Spec
 from drlcouple.errors import Error
-from drlcouple.spec import Part, Spec
 from drlcouple_agents.turning import Images, Mean, Rule
 
 _CONVOLUTIONS = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d}

@@ -12,11 +12,11 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from drlcouple.agent import Problem
-from drlcouple.checkpoint import under, within
-from drlcouple.experience import Segment
-from drlcouple.protocol import Arrays
-from drlcouple.schema import CountOrAuto, Positive
+from drlcouple.agent.algorithm import Problem
+from drlcouple.agent.experience import Segment
+from drlcouple.store.checkpoint import under, within
+from drlcouple.system.schema import CountOrAuto, Positive
+from drlcouple.wire.protocol import Arrays
 from drlcouple_agents.onpolicy import Batch, OnPolicy, OnPolicySettings
 from drlcouple_agents.recent import Aged, Recent
 

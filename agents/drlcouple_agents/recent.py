@@ -7,8 +7,8 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from drlcouple.experience import End, Segment
-from drlcouple.protocol import Arrays
+from drlcouple.agent.experience import End, Segment
+from drlcouple.wire.protocol import Arrays
 
 _PLENTY_ROWS, _PLENTY_VALUES = 2000, 1 << 22
 _ENDS = (None, *get_args(End))

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from drlcouple.spec import Spec
+from drlcouple.agent.spec import Spec
 from drlcouple_agents.policy import Policy
 from drlcouple_agents.turning import Images
 

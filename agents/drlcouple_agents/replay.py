@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drlcouple.protocol import Array, Arrays
-from drlcouple.scaling import Scaling
+from drlcouple.agent.scaling import Scaling
+from drlcouple.wire.protocol import Array, Arrays
 from drlcouple_agents.rollout import Rollout
 
 _LARGEST_BYTES = 4 << 30

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from drlcouple.experience import FINAL_ENDS, Segment
-from drlcouple.protocol import Array
-from drlcouple.scaling import Scaling
+from drlcouple.agent.experience import FINAL_ENDS, Segment
+from drlcouple.agent.scaling import Scaling
+from drlcouple.wire.protocol import Array
 
 
 def _rows(arrays: Sequence[Array]) -> Array:

@@ -12,9 +12,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from drlcouple.agent import Problem
-from drlcouple.schema import Count, Positive
-from drlcouple.spec import Shuffle, Spec
+from drlcouple.agent.algorithm import Problem
+from drlcouple.agent.spec import Shuffle, Spec
+from drlcouple.system.schema import Count, Positive
 from drlcouple_agents.critics import Critics
 from drlcouple_agents.networks import Network, gentle_start
 from drlcouple_agents.offpolicy import Batch, OffPolicy, OffPolicySettings

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drlcouple.checkpoint import under, within
+from drlcouple.agent.spec import Spec
 from drlcouple.errors import Error, MisfitError
-from drlcouple.protocol import Array, Arrays
-from drlcouple.schema import suggest
-from drlcouple.spec import Spec
+from drlcouple.store.checkpoint import under, within
+from drlcouple.system.schema import suggest
+from drlcouple.wire.protocol import Array, Arrays
 from drlcouple_agents.greedy import EpsilonGreedy, like_values
 from drlcouple_agents.turning import Mean
 

@@ -7,8 +7,8 @@ import math
 import torch
 from torch import Tensor
 
-from drlcouple.agent import Problem
-from drlcouple.schema import Count, NonNegative, Positive
+from drlcouple.agent.algorithm import Problem
+from drlcouple.system.schema import Count, NonNegative, Positive
 from drlcouple_agents.critics import Critics
 from drlcouple_agents.networks import Network, gentle_start
 from drlcouple_agents.offpolicy import Batch, OffPolicy, OffPolicySettings

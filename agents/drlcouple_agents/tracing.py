@@ -15,8 +15,8 @@ import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
+from drlcouple.agent.graph import Graph
 from drlcouple.errors import Error
-from drlcouple.exporting.graph import Graph
 from drlcouple_agents.policy import Policy
 
 _OPSET = 18

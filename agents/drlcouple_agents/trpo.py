@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from drlcouple.schema import Count, Positive
+from drlcouple.system.schema import Count, Positive
 from drlcouple_agents.onpolicy import Batch, OnPolicy, OnPolicySettings
 
 _ITERATIONS = 10  # of conjugate gradients, and of halving a step that goes too far

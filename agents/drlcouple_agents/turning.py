@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from drlcouple.spec import Shuffle, Spec
+from drlcouple.agent.spec import Shuffle, Spec
 
 # How a network's outputs change when the action does: (where each comes from, its sign).
 Rule = Callable[[Spec, Shuffle], tuple[Sequence[int], Sequence[int]]]

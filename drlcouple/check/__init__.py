@@ -9,20 +9,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from drlcouple import failures
-from drlcouple.case import Case
+from drlcouple.case.settings import Case
+from drlcouple.case.usercode import UserCode
 from drlcouple.check.experiment import Experiment
 from drlcouple.check.findings import Finding, diagnose
 from drlcouple.check.player import Player, WatchedTask
 from drlcouple.check.summary import measurements, verdict
 from drlcouple.check.timing import Timing, restarts
-from drlcouple.commands import scratch_folder
 from drlcouple.errors import Error
-from drlcouple.launcher import make_launcher
-from drlcouple.preparation import solver_count
-from drlcouple.serving import collecting
-from drlcouple.trial import trial_horizon
-from drlcouple.usercode import UserCode
+from drlcouple.launch.launcher import make_launcher
+from drlcouple.launch.preparation import solver_count
+from drlcouple.server import failures
+from drlcouple.server.startup import collecting
+from drlcouple.server.trial import trial_horizon
+from drlcouple.system.processes import scratch_folder
 
 
 class Result(NamedTuple):

@@ -8,11 +8,11 @@ from collections.abc import Callable
 import numpy as np
 
 from drlcouple.check.traces import REWARD, Key, Row, Trace
-from drlcouple.collector import Collector
-from drlcouple.design.reading import read_design
-from drlcouple.episode import Episode, Plan
-from drlcouple.protocol import Arrays
-from drlcouple.task import Declaration, Task
+from drlcouple.server.collector import Collector
+from drlcouple.task.design import read_design
+from drlcouple.task.episode import Episode, Plan
+from drlcouple.task.task import Declaration, Task
+from drlcouple.wire.protocol import Arrays
 
 
 class WatchedTask(Task):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from drlcouple.check.traces import REWARD, ROUNDING, Key, Trace, merged
-from drlcouple.task import Task
+from drlcouple.task.task import Task
 
 
 def constant_reward(traces: Sequence[Trace]) -> bool:

@@ -7,17 +7,17 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from drlcouple.case import Case
+from drlcouple.case.settings import Case
 from drlcouple.check.experiment import Experiment
 from drlcouple.check.findings import Finding
 from drlcouple.check.timing import Timing
 from drlcouple.check.traces import REWARD, Extent, merged
-from drlcouple.controls import Box
-from drlcouple.design.reading import design_names
-from drlcouple.observations import Pick
-from drlcouple.preparation import solver_count
-from drlcouple.protocol import Array
-from drlcouple.wording import counted, duration
+from drlcouple.launch.preparation import solver_count
+from drlcouple.system.wording import counted, duration
+from drlcouple.task.design import design_names
+from drlcouple.task.observations import Pick
+from drlcouple.wire.controls import Box
+from drlcouple.wire.protocol import Array
 
 _LISTED = 4
 _WIDTH = 100

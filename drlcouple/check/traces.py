@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from drlcouple.experience import End
-from drlcouple.protocol import Array
+from drlcouple.agent.experience import End
+from drlcouple.wire.protocol import Array
 
 # A difference counts as a share of how much the quantity varies over the whole check.
 _EFFECT = 1e-6

@@ -9,8 +9,8 @@ import click
 
 from drlcouple.cli import cases, cluster, policies, solvers, training
 from drlcouple.errors import Error
-from drlcouple.messages import show_messages
-from drlcouple.stopping import Stopped, stop_on_signals
+from drlcouple.system.interrupts import Stopped, stop_on_signals
+from drlcouple.system.messages import show_messages
 
 
 @click.group(

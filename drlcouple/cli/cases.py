@@ -32,7 +32,7 @@ def init(folder: Path | None, example: str | None, tutorial: str | None, **choic
 
     No file is overwritten or changed.
     """
-    from drlcouple import shipped
+    from drlcouple.system import shipped
 
     if example is not None and (tutorial or any(choices.values())):
         raise click.UsageError("--example goes with no other option")
@@ -69,7 +69,7 @@ def check(case: Path, seconds: float, whole: bool, assignments: tuple[str, ...])
 
     The exit status is 1 after a fault, and 3 if only longer episodes could tell.
     """
-    from drlcouple.case import load_case
+    from drlcouple.case.settings import load_case
     from drlcouple.check import check_case
 
     loaded = load_case(case, overrides(assignments, {}), learning=False)

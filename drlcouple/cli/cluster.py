@@ -45,9 +45,9 @@ def submit(
     **options: Any,
 ) -> None:
     """Train CASE in a Slurm job that queues itself again until the run is complete."""
-    from drlcouple.cluster.batch import batch_script, job_options
-    from drlcouple.run import DEFAULT_HOME, Run
-    from drlcouple.submitting import queue, vetted
+    from drlcouple.launch.cluster.batch import batch_script, job_options
+    from drlcouple.store.run import DEFAULT_HOME, Run
+    from drlcouple.training.submitting import queue, vetted
 
     loaded, out = vetted(case, out, overrides(assignments, options), init_from, resume)
     job = job_options(loaded, time, warning, sbatch)

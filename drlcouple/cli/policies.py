@@ -13,7 +13,7 @@ import click
 
 from drlcouple import api
 from drlcouple.cli.options import COUNT, PATH, SET, overrides
-from drlcouple.messages import show_messages
+from drlcouple.system.messages import show_messages
 
 _LAST = click.option("--last", is_flag=True, help="Use the last policy rather than the best.")
 
@@ -59,7 +59,7 @@ def evaluate(as_json: bool, assignments: tuple[str, ...], **options: Any) -> Non
 
 
 def _designs(result: dict[str, Any]) -> str:
-    from drlcouple.design.ranking import stated
+    from drlcouple.store.designs.ranking import stated
 
     reached = [episode for episode in result["episodes"] if episode.get("design")]
     if not reached:
@@ -101,7 +101,7 @@ def report(runs: tuple[Path, ...], out: Path | None) -> None:
 @_LAST
 def export(run: Path, out: Path | None, last: bool) -> None:
     """Write the policy of RUN as an ONNX file, from raw signals to controls."""
-    from drlcouple.exporting import describe
+    from drlcouple.deployment.export import describe
 
     atexit.register(gc.freeze)  # spares searching torch's compiler for garbage at exit
     file = api.export(run, out, last=last)

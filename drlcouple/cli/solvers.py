@@ -11,8 +11,8 @@ import click
 
 from drlcouple.cli.options import PATH
 from drlcouple.errors import Error
-from drlcouple.messages import show_messages
-from drlcouple.stopping import die_on_signals
+from drlcouple.system.interrupts import die_on_signals
+from drlcouple.system.messages import show_messages
 
 
 @click.command()
@@ -20,7 +20,7 @@ from drlcouple.stopping import die_on_signals
 @click.option("--prefix", type=PATH, help="Where to install.  [default: the cache]")
 def build(adapter: str, prefix: Path | None) -> None:
     """Compile ADAPTER against the active installation, and print the variables that find it."""
-    from drlcouple.build import build
+    from drlcouple.launch.build import build
 
     show_messages(stdout_is_data=True)
     for name, value in build(adapter, os.environ, prefix).items():
@@ -32,9 +32,9 @@ def build(adapter: str, prefix: Path | None) -> None:
 @click.argument("command", nargs=-1, required=True)
 def execute(case: Path, command: tuple[str, ...]) -> None:
     """Run COMMAND here, in the environment that the solvers of CASE get."""
-    from drlcouple.address import SERVER_VARIABLE
-    from drlcouple.case import load_case
-    from drlcouple.environment import solver_environment
+    from drlcouple.case.settings import load_case
+    from drlcouple.launch.environment import solver_environment
+    from drlcouple.wire.address import SERVER_VARIABLE
 
     show_messages(stdout_is_data=True)
     env = solver_environment(load_case(case, learning=False), 1)
@@ -51,7 +51,7 @@ def execute(case: Path, command: tuple[str, ...]) -> None:
 )
 def gym(env_id: str, assignments: tuple[str, ...]) -> None:
     """Run the Gymnasium environment ENV_ID as a solver."""
-    from drlcouple.case import parse_overrides
+    from drlcouple.case.settings import parse_overrides
     from drlcouple.gym.solver import run_environment
 
     # Here a signal must not look like an error, which the server would count as a divergence.

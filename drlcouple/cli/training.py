@@ -20,13 +20,11 @@ def _train(
     assignments: tuple[str, ...],
     **options: Any,
 ) -> None:
-    from drlcouple import training
-    from drlcouple.design.ranking import Ranking, announcement
+    from drlcouple.store.designs.ranking import Ranking, announcement
+    from drlcouple.training.train import train
 
     changes = overrides(assignments, options)
-    run = training.train(
-        case, out, overrides=changes, launch=launch, init_from=init_from, resume=resume
-    )
+    run = train(case, out, overrides=changes, launch=launch, init_from=init_from, resume=resume)
     if best := Ranking.of(run.folder).best():
         click.echo(announcement(best))
     click.echo(f"Done. Test the policy with: drlcouple eval {shlex.quote(str(out or run.folder))}")
@@ -56,7 +54,7 @@ def serve(policy: Path | None, last: bool, force: bool, **options: Any) -> None:
             raise click.UsageError("--last and --force go with --policy")
         _train(False, **options)
         return
-    from drlcouple.production import serve_policy
+    from drlcouple.deployment.serve import serve_policy
 
     assignments = options.pop("assignments")
     kept = {name: options.pop(name) for name in ("listen", "device")}

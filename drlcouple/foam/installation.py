@@ -8,11 +8,11 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from drlcouple.case import build_case
-from drlcouple.conda import conda_tool
-from drlcouple.environment import solver_environment
+from drlcouple.case.settings import build_case
 from drlcouple.errors import Error
-from drlcouple.shipped import shipped
+from drlcouple.launch.conda import conda_tool
+from drlcouple.launch.environment import solver_environment
+from drlcouple.system.shipped import shipped
 
 ENVIRONMENT = shipped("examples") / "cylinder-openfoam/environment.yml"
 

@@ -8,11 +8,11 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from drlcouple.cache import cached
-from drlcouple.commands import log_tail, run_to_end
 from drlcouple.errors import Error
 from drlcouple.foam import layout
-from drlcouple.folders import files_in, fresh_copy
+from drlcouple.system.cache import cached
+from drlcouple.system.folders import files_in, fresh_copy
+from drlcouple.system.processes import log_tail, run_to_end
 
 COUPLING, SETUP = "coupling", "setup"
 _SCRIPT_BYTES = 1 << 18  # larger files hold meshes and fields

@@ -6,7 +6,6 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
-from drlcouple.commands import scratch_folder
 from drlcouple.errors import Error
 from drlcouple.foam import layout
 from drlcouple.foam.actuators import Actuator, find_actuators, find_body
@@ -14,7 +13,8 @@ from drlcouple.foam.drafts import Draft
 from drlcouple.foam.installation import ENVIRONMENT, Installation, find_installation, find_tutorial
 from drlcouple.foam.staging import COUPLING, SETUP, copy_parts, made_ready
 from drlcouple.foam.survey import read_settings, survey
-from drlcouple.folders import fresh_copy
+from drlcouple.system.folders import fresh_copy
+from drlcouple.system.processes import scratch_folder
 
 _WRITTEN = ("case.toml", "task.py", COUPLING)
 _LISTED = 8

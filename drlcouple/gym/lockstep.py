@@ -11,17 +11,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
-from drlcouple.case import Case
-from drlcouple.commands import scratch_folder
-from drlcouple.episode import Episode, Plan, Purpose
+from drlcouple.case.settings import Case
+from drlcouple.case.usercode import UserCode
 from drlcouple.errors import Error
-from drlcouple.health import RewardRange
-from drlcouple.launcher import make_launcher
-from drlcouple.preparation import solver_count
-from drlcouple.protocol import Array
-from drlcouple.serving import collecting
-from drlcouple.task import Task
-from drlcouple.usercode import UserCode
+from drlcouple.launch.launcher import make_launcher
+from drlcouple.launch.preparation import solver_count
+from drlcouple.server.startup import collecting
+from drlcouple.system.processes import scratch_folder
+from drlcouple.task.divergence import RewardRange
+from drlcouple.task.episode import Episode, Plan, Purpose
+from drlcouple.task.task import Task
+from drlcouple.wire.protocol import Array
 
 
 class Outcome(NamedTuple):

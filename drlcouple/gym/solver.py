@@ -9,9 +9,9 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from drlcouple.client import connect
-from drlcouple.controls import Box, Choice, Control
 from drlcouple.errors import Error
+from drlcouple.wire.client import connect
+from drlcouple.wire.controls import Box, Choice, Control
 
 _Reader = Callable[[Mapping[str, Any]], Any]  # from the controls to (a part of) the action
 

@@ -13,12 +13,12 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 
-from drlcouple.case import load_case, shorthands
-from drlcouple.episode import Purpose
+from drlcouple.agent.spec import Spec
+from drlcouple.case.settings import load_case, shorthands
 from drlcouple.errors import Error
 from drlcouple.gym.lockstep import Lockstep, Outcome
-from drlcouple.protocol import Array
-from drlcouple.spec import Spec
+from drlcouple.task.episode import Purpose
+from drlcouple.wire.protocol import Array
 
 Info = dict[str, Any]
 

@@ -10,13 +10,13 @@ from pathlib import Path
 import jinja2
 
 from drlcouple.errors import Error
-from drlcouple.outputs import output_file, write_atomically
 from drlcouple.reporting import curves, designs, tables
 from drlcouple.reporting.drawing import styled
 from drlcouple.reporting.groups import group, settings
 from drlcouple.reporting.records import ENDS, RunRecords
 from drlcouple.reporting.traces import trace_charts
-from drlcouple.wording import duration
+from drlcouple.system.files import output_file, write_atomically
+from drlcouple.system.wording import duration
 
 _TRACED_RUNS = 12
 

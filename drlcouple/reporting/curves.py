@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from drlcouple.protocol import Array
 from drlcouple.reporting.drawing import GREY, Chart, image, new_axes
 from drlcouple.reporting.groups import Group
 from drlcouple.reporting.records import RunRecords
+from drlcouple.wire.protocol import Array
 
 _POINTS = 100  # on a curve, however long the run
 _DOTS = 600  # up to this many episodes are drawn one by one

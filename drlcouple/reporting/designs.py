@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from drlcouple.design import table
-from drlcouple.design.ranking import Ranking, caveats, spelled
-from drlcouple.protocol import Array
 from drlcouple.reporting.drawing import Chart, image, new_axes
 from drlcouple.reporting.groups import Group
+from drlcouple.store.designs import table
+from drlcouple.store.designs.ranking import Ranking, caveats, spelled
+from drlcouple.wire.protocol import Array
 
 _HEIGHT = 2.9
 _DOTS = 2000

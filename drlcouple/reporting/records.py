@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from drlcouple.errors import Error
-from drlcouple.folders import RUN_FILE
-from drlcouple.interface import Interface
-from drlcouple.lines import whole_lines
-from drlcouple.protocol import Array, Arrays
-from drlcouple.run import Run, read_json
+from drlcouple.store.run import Run, read_json
+from drlcouple.system.folders import RUN_FILE
+from drlcouple.system.lines import whole_lines
+from drlcouple.task.interface import Interface
+from drlcouple.wire.protocol import Array, Arrays
 
 ENDS = ("truncated", "terminated", "diverged", "lost")
 _NUMBERS = [(name, "f8") for name in ("return", "total_steps", "seconds")]

@@ -8,10 +8,10 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from drlcouple.controls import read_controls
 from drlcouple.reporting.curves import judged
 from drlcouple.reporting.groups import Group, settings, shown
 from drlcouple.reporting.records import RunRecords
+from drlcouple.wire.controls import read_controls
 
 _RECENT = 0.1  # of the episodes, which give the return at the end of training
 

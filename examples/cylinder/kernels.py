@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 from skfem import CellBasis
 
-from drlcouple.cache import cache_root
+from drlcouple.system.cache import cache_root
 
 Vector = NDArray[Any]  # real or complex
 

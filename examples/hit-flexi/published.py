@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from drlcouple.protocol import Arrays
-from drlcouple.training import train
+from drlcouple.training.train import train
+from drlcouple.wire.protocol import Arrays
 
 
 def policy_weights(file: Path) -> Arrays:

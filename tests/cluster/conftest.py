@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from machines import network
 
-from drlcouple.build import build
+from drlcouple.launch.build import build
 from needs import require
 
 

@@ -8,9 +8,9 @@ import select
 import sys
 from pathlib import Path
 
-from drlcouple.case import load_case
-from drlcouple.launcher import make_launcher
-from drlcouple.preparation import solver_count
+from drlcouple.case.settings import load_case
+from drlcouple.launch.launcher import make_launcher
+from drlcouple.launch.preparation import solver_count
 
 folder, case = Path(sys.argv[1]), load_case(None, json.loads(sys.argv[2]), learning=False)
 running = set(range(solver_count(case)))

@@ -8,7 +8,7 @@ import pytest
 import zmq
 from machines import processes_naming
 
-from drlcouple.address import Address
+from drlcouple.wire.address import Address
 from gallery import EXAMPLES
 from running import CLI, python, rows, wait_until
 

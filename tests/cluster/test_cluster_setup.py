@@ -11,16 +11,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from drlcouple import Error
-from drlcouple import launcher as module
-from drlcouple.case import load_case
+from drlcouple.case.settings import load_case
 from drlcouple.cli.cluster import submit
-from drlcouple.cluster.batch import batch_script, limit_seconds
-from drlcouple.cluster.engines import _Srun
-from drlcouple.cluster.hosts import launcher_kind, place, read_host_file
-from drlcouple.cluster.node import own_gpus
-from drlcouple.commands import log_tail
-from drlcouple.launcher import make_launcher
-from drlcouple.preparation import prepare, solver_count
+from drlcouple.launch import launcher as module
+from drlcouple.launch.cluster.batch import batch_script, limit_seconds
+from drlcouple.launch.cluster.engines import _Srun
+from drlcouple.launch.cluster.hosts import launcher_kind, place, read_host_file
+from drlcouple.launch.cluster.node import own_gpus
+from drlcouple.launch.launcher import make_launcher
+from drlcouple.launch.preparation import prepare, solver_count
+from drlcouple.system.processes import log_tail
 from running import wait_until
 
 
@@ -134,7 +134,7 @@ def test_a_solver_that_will_not_end_holds_up_only_its_own_successor(tmp_path, mo
     script = 'trap "" TERM; echo $$ >> "$0"; exec sleep 600'
     pids, release, end = tmp_path / "pids", threading.Event(), module.end_children
     monkeypatch.setattr(module, "end_children", lambda children: release.wait(60) and end(children))
-    monkeypatch.setattr("drlcouple.commands._GRACE_SECONDS", 0.5)
+    monkeypatch.setattr("drlcouple.system.processes._GRACE_SECONDS", 0.5)
     launcher = make_launcher(
         case_with(command=["sh", "-c", script, str(pids)]), 2, tmp_path, tmp_path
     )
@@ -191,7 +191,7 @@ KILLED = "srun: error: n1: task 1: Exited with exit code 137\n"
     [(None, ABORT, 1), (-9, ABORT, 1), (-9, ABORT + KILLED, 1), (-9, KILLED + ABORT, -9)],
 )
 def test_slurms_kill_after_an_abort_is_no_outside_cause(monkeypatch, first, said, status):
-    monkeypatch.setattr("drlcouple.cluster.slurm.job_gpus", dict)
+    monkeypatch.setattr("drlcouple.launch.cluster.slurm.job_gpus", dict)
     assert _Srun({}, "pmi2").status(137, first, 2, said) == status
 
 

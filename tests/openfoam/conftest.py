@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from foam_case import FoamCase
 
-from drlcouple.build import build
+from drlcouple.launch.build import build
 from gallery import EXAMPLES
 
 HERE = Path(__file__).parent

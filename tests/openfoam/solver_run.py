@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import zmq
 
-from drlcouple.commands import Child, end_children
+from drlcouple.system.processes import Child, end_children
 from running import served_by
 from scripted import ScriptedServer
 

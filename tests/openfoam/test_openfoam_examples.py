@@ -9,8 +9,8 @@ from foam_case import FoamCase
 from solver_run import Episode, play, steps
 
 import drlcouple
-from drlcouple.case import load_case
-from drlcouple.preparation import prepare
+from drlcouple.case.settings import load_case
+from drlcouple.launch.preparation import prepare
 from gallery import EXAMPLES, modules, verdict
 
 

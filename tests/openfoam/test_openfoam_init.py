@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from foam_case import FoamCase
 
-from drlcouple.case import load_case
+from drlcouple.case.settings import load_case
 from drlcouple.check import check_case
 from drlcouple.errors import Error
 from drlcouple.foam.layout import setup_script
 from drlcouple.foam.starting import init_case, init_tutorial
-from drlcouple.preparation import prepare
+from drlcouple.launch.preparation import prepare
 from running import cli
 
 CHANNEL = Path(__file__).with_name("channel")
@@ -153,7 +153,9 @@ def test_check_names_a_gain_of_zero_and_says_why_the_solver_restarts(plain):
 def test_the_active_openfoam_is_used_and_heat_drives_a_buoyant_case(
     foam_env, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr("drlcouple.build.build", lambda name, env: {})  # it is in foam_env already
+    monkeypatch.setattr(
+        "drlcouple.launch.build.build", lambda name, env: {}
+    )  # it is in foam_env already
     for name, value in foam_env.items():
         monkeypatch.setenv(name, value)
     init_tutorial("BenardCells", folder := tmp_path / "cells")

@@ -7,7 +7,7 @@ import pytest
 from foam_case import FoamCase
 from solver_run import Episode, assert_identical, play, steps
 
-from drlcouple.commands import Child, end_children
+from drlcouple.system.processes import Child, end_children
 from running import served_by
 from scripted import ScriptedServer
 

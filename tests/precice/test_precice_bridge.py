@@ -9,13 +9,13 @@ import psutil
 import pytest
 from configurations import chain, pair
 
-from drlcouple.case import build_case, load_case
-from drlcouple.commands import Child, end_children
-from drlcouple.conda import conda_tool
+from drlcouple.case.settings import build_case, load_case
 from drlcouple.errors import Error
-from drlcouple.evaluation import evaluate
-from drlcouple.preparation import prepare
-from drlcouple.training import train
+from drlcouple.evaluation.evaluate import evaluate
+from drlcouple.launch.conda import conda_tool
+from drlcouple.launch.preparation import prepare
+from drlcouple.system.processes import Child, end_children
+from drlcouple.training.train import train
 from gallery import EXAMPLES
 from needs import require
 from running import rows, served_by, wait_until

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from configurations import chain
 
-from drlcouple.case import build_case
+from drlcouple.case.settings import build_case
 from drlcouple.errors import Error
-from drlcouple.preparation import check_paths
+from drlcouple.launch.preparation import check_paths
 from drlcouple_precice.configuration import Configuration
 from drlcouple_precice.meshes import Mesh
 from drlcouple_precice.translation import Translation

@@ -6,7 +6,7 @@ import numpy as np
 from dolfinx import fem, la
 from numpy.typing import ArrayLike, NDArray
 
-from drlcouple.points import sort_points
+from drlcouple.wire.points import sort_points
 
 
 class Nodes:

@@ -14,8 +14,8 @@ from pathlib import Path
 import msgspec
 
 import drlcouple
+from drlcouple.case.precice import BRIDGE_VARIABLE, Orders
 from drlcouple.errors import Error
-from drlcouple.precice import BRIDGE_VARIABLE, Orders
 from drlcouple_precice.configuration import Configuration
 from drlcouple_precice.coupling import Coupling
 from drlcouple_precice.failures import FinishedError, Killed

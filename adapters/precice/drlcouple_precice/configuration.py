@@ -11,10 +11,10 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 from xml.parsers import expat
 
+from drlcouple.case.precice import PreciceSettings
 from drlcouple.errors import Error
-from drlcouple.folders import files_in
-from drlcouple.precice import PreciceSettings
-from drlcouple.schema import suggest
+from drlcouple.system.folders import files_in
+from drlcouple.system.schema import suggest
 
 _TRUE = ("true", "yes", "on", "1")
 

@@ -16,13 +16,13 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any
 
-from drlcouple import protocol
-from drlcouple.address import INSTANCE_VARIABLE, SERVER_VARIABLE
-from drlcouple.commands import Child, end_children, wait_for
+from drlcouple.case.precice import BRIDGE_VARIABLE, Launch, Orders
 from drlcouple.errors import Error
-from drlcouple.folders import fresh_copy
-from drlcouple.precice import BRIDGE_VARIABLE, Launch, Orders
-from drlcouple.protocol import Arrays
+from drlcouple.system.folders import fresh_copy
+from drlcouple.system.processes import Child, end_children, wait_for
+from drlcouple.wire import protocol
+from drlcouple.wire.address import INSTANCE_VARIABLE, SERVER_VARIABLE
+from drlcouple.wire.protocol import Arrays
 from drlcouple_precice.configuration import Configuration
 from drlcouple_precice.failures import Member, diagnose, stalled
 

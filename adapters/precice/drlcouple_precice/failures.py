@@ -8,8 +8,8 @@ from pathlib import Path
 from subprocess import Popen
 from typing import NamedTuple
 
-from drlcouple.commands import OUTSIDE_STATUSES, describe_exit, log_tail
 from drlcouple.errors import Error
+from drlcouple.system.processes import OUTSIDE_STATUSES, describe_exit, log_tail
 
 _BEREAVED = "the other participant exited"  # what preCICE says when a connection breaks
 _STATUS_SECONDS = 5

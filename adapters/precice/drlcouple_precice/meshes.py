@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from drlcouple.case.precice import Line
 from drlcouple.errors import Error
-from drlcouple.points import sort_points
-from drlcouple.precice import Line
-from drlcouple.protocol import Array
+from drlcouple.wire.points import sort_points
+from drlcouple.wire.protocol import Array
 
 
 class Mesh:

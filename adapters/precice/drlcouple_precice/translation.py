@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from drlcouple.actions import Actions
-from drlcouple.controls import Box
+from drlcouple.case.precice import ControlSettings, MeshData, PreciceSettings, SignalSettings
 from drlcouple.errors import Error
-from drlcouple.precice import ControlSettings, MeshData, PreciceSettings, SignalSettings
-from drlcouple.protocol import Array, Arrays
-from drlcouple.schema import suggest
+from drlcouple.system.schema import suggest
+from drlcouple.task.actions import Actions
+from drlcouple.wire.controls import Box
+from drlcouple.wire.protocol import Array, Arrays
 from drlcouple_precice.configuration import Configuration, Field
 from drlcouple_precice.meshes import Mesh, evaluate, given_mesh
 

@@ -1,0 +1,1 @@
+"""What an algorithm is given, and what it must provide."""

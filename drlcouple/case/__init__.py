@@ -1,0 +1,1 @@
+"""The case file, and the user's Python that it names."""

@@ -1,0 +1,1 @@
+"""A trained policy in use: served, called from Python, or exported."""

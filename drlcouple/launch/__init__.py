@@ -1,0 +1,1 @@
+"""Preparing a case, and starting its solvers on one machine or many."""

@@ -1,0 +1,1 @@
+"""Running an agent: its updates, and the policies that come of them."""

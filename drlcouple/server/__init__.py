@@ -1,0 +1,1 @@
+"""Solvers in their slots, and the one loop that plays episodes on them."""

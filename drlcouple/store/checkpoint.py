@@ -1,0 +1,77 @@
+"""A policy on disk, with all that training needs to go on from it, in one safetensors file."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from drlcouple.errors import Error
+from drlcouple.system.files import replacing
+from drlcouple.task.interface import Interface
+from drlcouple.wire.protocol import Arrays
+
+FORMAT = 1
+_GROUPS = ("weights", "scaling", "state")
+
+
+class Facts(msgspec.Struct, frozen=True):
+    interface: Interface
+    steps: int  # learned from
+    longest_episode: int  # 0 if none has ended
+    version: int = 0  # updates of the weights
+    validation: tuple[float, tuple[int, int]] | None = None  # return, (episodes, horizon)
+    tallies: dict[str, float] = {}  # the run's running sums
+    edition: str = ""  # of the task and the solver that gave it; unknown before version 0.3
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    facts: Facts
+    weights: Arrays
+    scaling: Arrays
+    state: Arrays = field(default_factory=dict)  # optimisers, replay, counters, random states
+
+    def save(self, path: Path) -> None:
+        tensors = {
+            f"{group}/{name}": np.asarray(array, order="C")
+            for group in _GROUPS
+            for name, array in getattr(self, group).items()
+        }
+        metadata = {"format": str(FORMAT), "facts": msgspec.json.encode(self.facts).decode()}
+        with replacing(path) as partial:
+            safetensors.numpy.save_file(tensors, partial, metadata)
+
+    @classmethod
+    def load(cls, path: Path, state: bool = False) -> Checkpoint:
+        groups: dict[str, Arrays] = {group: {} for group in _GROUPS}
+        try:
+            with safetensors.safe_open(path, "np") as file:
+                check_format(int(file.metadata()["format"]), path)
+                facts = msgspec.json.decode(file.metadata()["facts"], type=Facts)
+                for key in file.keys():  # noqa: SIM118
+                    group, name = key.split("/", 1)
+                    if state or group != "state":
+                        groups[group][name] = file.get_tensor(key)
+        except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+            raise Error(f"{path} is damaged, or is not a drlcouple checkpoint: {error}") from None
+        return cls(facts, **groups)
+
+
+def check_format(version: int, path: Path) -> None:
+    if version != FORMAT:
+        raise Error(f"{path} has format {version}, and this drlcouple reads {FORMAT}: upgrade it")
+
+
+def within(prefix: str, arrays: Arrays) -> Arrays:
+    """The arrays named `prefix/…`, without that prefix."""
+    head = f"{prefix}/"
+    return {name.removeprefix(head): a for name, a in arrays.items() if name.startswith(head)}
+
+
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    return {f"{prefix}/{name}": array for name, array in arrays.items()}

@@ -1,0 +1,1 @@
+"""Processes, files and messages: the plumbing under every other package."""

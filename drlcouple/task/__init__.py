@@ -1,0 +1,1 @@
+"""What is observed and rewarded, and how episodes end."""

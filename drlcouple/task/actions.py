@@ -1,0 +1,133 @@
+"""From an agent's actions to a solver's controls."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from drlcouple.errors import Error, SolverError
+from drlcouple.system.schema import suggest
+from drlcouple.wire.controls import Box, Choice, Control
+from drlcouple.wire.protocol import Array, Arrays
+
+
+class Actions:
+    """One solver's controls, laid out as a row of actions for each of its agents.
+
+    With `levels`, each value of a Box becomes a choice among that many evenly spaced values.
+    """
+
+    def __init__(
+        self,
+        controls: Mapping[str, Control],
+        per_agent: bool,
+        levels: int | None,
+        neutral: Mapping[str, Any],
+    ) -> None:
+        self.declared = controls
+        self.agents = _count_agents(controls) if per_agent else 1
+        self.levels = levels
+        resting = {name: _resting(control) for name, control in controls.items()}
+        self.neutral = resting | _fitted(controls, neutral, "task.neutral", ".")
+        self.columns: dict[str, slice] = {}
+        self.choices: list[int] = []
+        self.neutral_action: list[float] = []
+        start = 0
+        for name in sorted(controls, key=lambda name: (isinstance(controls[name], Choice), name)):
+            control = controls[name]
+            width = math.prod(control.shape) // self.agents
+            self.columns[name] = slice(start, start := start + width)
+            if isinstance(control, Choice):
+                self.choices += [control.n] * width
+            elif levels:
+                self.choices += [levels] * width
+            else:
+                unit = in_units(control, self.neutral[name])
+                self.neutral_action += unit.ravel()[:width].tolist()
+
+    def controls(self, action: Array) -> Arrays:
+        """`action` has shape (agents, action size), and may lie outside [-1, 1]."""
+        controls = {}
+        for name, control in self.declared.items():
+            value = action[:, self.columns[name]].reshape(control.shape).astype(np.float64)
+            if isinstance(control, Box):
+                share = value / (self.levels - 1) if self.levels else (value + 1) / 2
+                value = control.low + share * (control.high - control.low)
+                controls[name] = np.asarray(
+                    np.minimum(np.maximum(value, control.low), control.high)
+                )
+            else:
+                controls[name] = np.clip(value, 0, control.n - 1).astype(np.int64)
+        return controls
+
+    def constant(self, values: Mapping[str, float]) -> Arrays:
+        """The neutral controls, but for those that `values` names."""
+        return self.neutral | _fitted(self.declared, values, "the constant", " ")
+
+
+def for_agents(controls: Mapping[str, Control], agents: int) -> dict[str, Control]:
+    """Per-agent controls for a solver with another number of agents."""
+    resized: dict[str, Control] = {}
+    for name, control in controls.items():
+        shape = (agents, *control.shape[1:])
+        if shape == control.shape:
+            resized[name] = control
+        elif isinstance(control, Choice):
+            resized[name] = Choice(control.n, shape)
+        elif alike(control.low) and alike(control.high):
+            resized[name] = Box(control.low[0], control.high[0], shape)
+        else:
+            raise Error(
+                f"control {name!r} has bounds of its own for each of {control.shape[0]} agents, "
+                f"so it cannot serve {agents}"
+            )
+    return resized
+
+
+def alike(rows: Array) -> bool:
+    """Whether all agents have the same values."""
+    return bool((rows == rows[0]).all())
+
+
+def _count_agents(controls: Mapping[str, Control]) -> int:
+    counts = {control.shape[0] if control.shape else 0 for control in controls.values()}
+    if len(counts) > 1 or 0 in counts:
+        shapes = {name: control.shape for name, control in controls.items()}
+        raise SolverError(f"with per_agent, each control's first axis counts the agents: {shapes}")
+    return counts.pop()
+
+
+def in_units(control: Control, value: Array) -> Array:
+    """With the control's bounds at −1 and 1."""
+    return np.asarray(2 * (value - control.low) / (control.high - control.low) - 1)
+
+
+def _resting(control: Control) -> Array:
+    low, high = control.low, control.high
+    if isinstance(control, Choice):
+        return low.copy()
+    return np.where((low <= 0) & (high >= 0), 0.0, (low + high) / 2)
+
+
+def _fitted(
+    controls: Mapping[str, Control], values: Mapping[str, Any], option: str, joint: str
+) -> Arrays:
+    """The user's values, each in the shape and type of its control."""
+    fitted = {}
+    for name, given in values.items():
+        if name not in controls:
+            raise Error(f"{option} names no control {name!r}; {suggest(name, list(controls))}")
+        control = controls[name]
+        low, high = control.low, control.high
+        try:
+            with np.errstate(invalid="ignore"):
+                fitted[name] = value = np.broadcast_to(given, control.shape).astype(low.dtype)
+            fits = np.all((low <= value) & (value <= high) & (value == given))
+        except (TypeError, ValueError):
+            fits = np.False_
+        if not fits:
+            raise Error(f"{option}{joint}{name} = {given} does not fit the control, {control}")
+    return fitted

@@ -1,0 +1,163 @@
+"""`train` and `serve`: from a case to a finished run folder."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import logging
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from drlcouple.agent.algorithm import find_agent
+from drlcouple.case.settings import Case, load_case
+from drlcouple.case.usercode import UserCode
+from drlcouple.errors import Error, MisfitError
+from drlcouple.launch.launcher import make_launcher
+from drlcouple.launch.preparation import check_paths, solver_count
+from drlcouple.learning.learner import Learner
+from drlcouple.server.startup import collecting
+from drlcouple.store.designs.listener import Book
+from drlcouple.store.journal import Journal
+from drlcouple.store.run import Run, claimed
+from drlcouple.system.interrupts import postponed
+from drlcouple.task.design import DesignTask, make_task
+from drlcouple.task.interface import Interface
+from drlcouple.task.task import Task
+from drlcouple.training.display import Display
+from drlcouple.training.history import Record
+from drlcouple.training.rescoring import rescore
+from drlcouple.training.resuming import adopt, resumed_case, run_to_resume
+from drlcouple.training.trainer import Trainer
+from drlcouple.training.validation import Validation
+
+_SHAPING = ("algo", "network", "hidden", "channels", "memory", "autoencoder", "bins", "edges")
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    case: Case | Path | None,
+    out: Path | None = None,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    launch: bool = True,
+    init_from: Path | None = None,
+    resume: bool = False,
+) -> Run:
+    """Train on solvers that are launched here, or that someone else starts.
+
+    `overrides` applies to a case file, or to the stored case of a run that is resumed. With
+    `resume`, a run that has not yet taken a step starts afresh.
+    """
+    if resume:
+        out = run_to_resume(case, out)
+    if resume and out and Run.begun(out):
+        with claimed(out, reuse=True):
+            run = Run(out)
+            case = resumed_case(run, case, overrides or {})
+            code = run.code(case)
+            adopt(run, case, launch)
+            _train(run, case, code, launch)
+        return run
+    case = case if isinstance(case, Case) else load_case(case, overrides)
+    code = vet(case, init_from, launch)
+    case = case.resolved(solver_count(case) if launch else case.solver.count or 1)
+    with claimed(out or Run.new_folder(case), reuse=resume) as folder:
+        run = Run.create(folder, case, code, init_from)
+        log.info("Run folder: %s", run.folder)
+        _train(run, case, code, launch)
+    return run
+
+
+def vet(case: Case, init_from: Path | None, launch: bool = True) -> UserCode:
+    """Raise whatever can be found wrong before there is a run folder or a solver."""
+    find_agent(case.agent.algo).check(case.agent)
+    Task(case, code := UserCode(case))
+    if launch:
+        check_paths(case)
+    if init_from:
+        Run(init_from).checkpoint()
+    return code
+
+
+def _train(run: Run, case: Case, code: UserCode, launch: bool) -> None:
+    facts = run.checkpoint(last=True).facts if Run.begun(run.folder) else None
+    learned = facts.steps if facts else 0
+    if facts and run.finished and learned >= case.agent.steps:
+        log.info("%s is complete at %d steps. A larger --steps goes on.", run.folder, learned)
+        return
+    if facts:
+        log.info("Resuming %s at step %d, with its own copy of the case.", run.folder, learned)
+
+    def make_learner(interface: Interface) -> Learner:
+        if run.init_from and not facts:
+            return _transferred(Run(run.init_from), interface, case, code)
+        start = run.checkpoint(last=True, state=True) if facts else None
+        return Learner(interface.spec, case.agent, code, start, resume=bool(facts))
+
+    count = case.solver.count or 1
+    task = make_task(case, code, facts.interface if facts else None)
+    launcher = None
+    if launch:
+        launcher = make_launcher(case, count, run.folder / "solvers", run.logs, kept=run.template)
+    file = None if launch else run.folder / "connection"
+    tiled = case.agent.mode == "sync"
+    with (
+        postponed() as signals,
+        contextlib.closing(Journal(run.folder)) as journal,
+        contextlib.closing(Display()) as display,
+        collecting(case, task, count, launcher, file=file, tiled=tiled) as collector,
+        _showing_the_way_on(run),
+    ):
+        record = Record(run, journal, facts, run.edition())
+        rescore(run, case, code, collector, record, signals)
+        validation = Validation(case.agent, case.task.episode_steps)
+        validation.restore(run.best(), record.validated)
+        designs = Book(run.folder, task) if isinstance(task, DesignTask) else None
+        trainer = Trainer(case, collector, record, validation, make_learner, learned, designs)
+        try:
+            while not (trainer.finished or signals):
+                trainer.turn()
+                if display.due:
+                    display.show(status := trainer.status())
+                    run.save_summary(status)
+                    journal.scalars("solvers", {"computing": status.computing}, trainer.total_steps)
+        finally:
+            trainer.close()
+            run.save_summary(status := trainer.status(), now=True)
+        display.show(status)
+
+
+def _transferred(source: Run, interface: Interface, case: Case, code: UserCode) -> Learner:
+    start = source.checkpoint()
+    misfits = start.facts.interface.misfits(interface, case.task.per_agent, force=True)
+    if found := "; ".join(misfits):
+        raise Error(f"the policy of {source.folder} does not fit this solver: {found}")
+    try:
+        return Learner(interface.spec, case.agent, code, start)
+    except MisfitError:
+        theirs, ours = source.case().tables()["agent"], case.tables()["agent"]
+        shared = (key for key in _SHAPING if key in theirs and key in ours)
+        differences = [
+            f"agent.{key} is {json.dumps(theirs[key])} there and {json.dumps(ours[key])} here"
+            for key in shared
+            if theirs[key] != ours[key]
+        ]
+        if not differences:
+            raise
+        raise Error(
+            f"the policy of {source.folder} does not fit: {'; '.join(differences)}"
+        ) from None
+
+
+@contextlib.contextmanager
+def _showing_the_way_on(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        if not Run.begun(run.folder):
+            raise
+        copies = [str(folder) for folder in (run.folder / "task", run.template) if folder.exists()]
+        mend = f" It uses its own copies, so mend what is in {' or '.join(copies)}." * bool(copies)
+        raise Error(f"{error}\nThe run can go on with --resume.{mend}") from None
