@@ -11,14 +11,14 @@ import torch
 
 from benchmarks.figures import each, table
 from benchmarks.jets import developed, example_module
-from drlcouple.agent.algorithm import Problem
+from drlcouple.agent import Problem
 from drlcouple.agent.experience import Segment
 from drlcouple.agent.scaling import Scaling
 from drlcouple.agent.spec import Part, Spec
-from drlcouple.case.settings import load_case
+from drlcouple.case.reading import load_case
 from drlcouple.case.usercode import UserCode
 from drlcouple.learning.learner import Learner
-from drlcouple.wire.protocol import Array
+from drlcouple.system.arrays import Array
 from drlcouple_agents import Settings
 from drlcouple_agents.autoencoder import Autoencoder
 

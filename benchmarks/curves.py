@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from benchmarks.jets import Snapshot, episode_return
-from drlcouple.wire.protocol import Array
+from drlcouple.system.arrays import Array
 
 
 def mean_curve(runs: Sequence[Sequence[Snapshot]], reynolds: float = 100.0) -> tuple[Array, Array]:

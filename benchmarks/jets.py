@@ -13,11 +13,11 @@ import gymnasium
 import numpy as np
 
 from benchmarks.runs import example, summary, trained
-from drlcouple.case.settings import load_case
+from drlcouple.case.reading import load_case
 from drlcouple.learning.actor import Actor
 from drlcouple.learning.learner import Learner
+from drlcouple.system.arrays import Array
 from drlcouple.task.episode import Episode, Plan
-from drlcouple.wire.protocol import Array
 
 CASE = example("cylinder")
 Controller = Callable[[Array], float]  # from the probes to an action in [−1, 1]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 import drlcouple
-from drlcouple.wire.protocol import Array
+from drlcouple.system.arrays import Array
 
 
 class Landscape(NamedTuple):

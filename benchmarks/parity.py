@@ -22,7 +22,7 @@ from stable_baselines3.common.noise import NormalActionNoise
 from benchmarks.figures import each, table
 from benchmarks.peer import NAME
 from benchmarks.runs import gymnasium_keys, last_return
-from drlcouple.case.settings import load_case
+from drlcouple.case.reading import load_case
 from drlcouple.task.episode import Episode, Plan
 
 PEER = "peer"

@@ -24,7 +24,8 @@ import numpy as np
 from benchmarks.baseline import Baseline
 from benchmarks.figures import ratio, spread, table
 from benchmarks.runs import example
-from drlcouple.case.settings import Case, load_case
+from drlcouple.case.reading import load_case
+from drlcouple.case.settings import Case
 from drlcouple.case.usercode import UserCode
 from drlcouple.launch.launcher import Launcher
 from drlcouple.launch.preparation import Recipe, prepare

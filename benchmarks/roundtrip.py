@@ -22,7 +22,7 @@ import zmq
 
 from benchmarks.baseline import Baseline
 from benchmarks.figures import ratio, spread, table
-from drlcouple.case.settings import build_case
+from drlcouple.case.reading import build_case
 from drlcouple.case.usercode import UserCode
 from drlcouple.launch.preparation import prepare
 from drlcouple.server.hub import Hub

@@ -12,7 +12,7 @@ from drlcouple.errors import Error
 from drlcouple.system.messages import show_messages
 
 if TYPE_CHECKING:
-    from drlcouple.learning.frozen import CallablePolicy
+    from drlcouple.deployment.function import CallablePolicy
 
 
 @contextlib.contextmanager
@@ -44,7 +44,7 @@ def train(
 
     `overrides` are the keys of `--set`, as in `{"agent.gamma": 0.97}`.
     """
-    from drlcouple.case.settings import shorthands
+    from drlcouple.case.reading import shorthands
     from drlcouple.training.train import train
 
     _show_messages()
@@ -105,7 +105,7 @@ def best_design(run: Path | str) -> dict[str, Any]:
 @_as_the_command()
 def load_policy(run: Path | str, *, last: bool = False) -> CallablePolicy:
     """The best policy, as `controls = policy(signals)`. `policy.reset()` starts an episode."""
-    from drlcouple.learning.frozen import CallablePolicy
+    from drlcouple.deployment.function import CallablePolicy
 
     return CallablePolicy(Path(run), last)
 

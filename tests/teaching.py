@@ -3,7 +3,7 @@
 import numpy as np
 
 from drlcouple.agent.experience import Segment
-from drlcouple.case.settings import load_case
+from drlcouple.case.reading import load_case
 from drlcouple.case.usercode import UserCode
 from drlcouple.learning.learner import Learner
 from drlcouple.store.checkpoint import Checkpoint, Facts

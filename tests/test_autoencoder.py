@@ -7,9 +7,9 @@ import pytest
 from msgspec.structs import replace
 
 from drlcouple import Error
-from drlcouple.agent.algorithm import AgentSettings, agent_names, find_agent, onnx_of
+from drlcouple.agent import AgentSettings, agent_names, find_agent, onnx_of
 from drlcouple.agent.spec import Part, Shuffle, Spec, Symmetry
-from drlcouple.case.settings import load_case
+from drlcouple.case.reading import load_case
 from drlcouple.case.usercode import UserCode
 from drlcouple.learning import learner
 from drlcouple.learning.learner import Learner

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from drlcouple import Error
-from drlcouple.case.settings import load_case, parse_overrides
+from drlcouple.case.reading import load_case, parse_overrides
 
 CLEAN = """[solver]
 command = "{python} '{case}/my solver.py' --ranks={ranks}"

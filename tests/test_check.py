@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from drlcouple.case.settings import load_case
+from drlcouple.case.reading import load_case
 from drlcouple.check import check_case
 from drlcouple.check.timing import Timing
 from drlcouple.system.wording import duration

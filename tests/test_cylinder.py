@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from drlcouple.case.settings import load_case
+from drlcouple.case.reading import load_case
 from gallery import EXAMPLES, modules
 from scripted import greeted
 

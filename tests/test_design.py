@@ -12,8 +12,8 @@ from benchmarks.landscapes import LANDSCAPES
 from benchmarks.runs import script
 from drafter import ODD
 from drlcouple import Error
-from drlcouple.agent.algorithm import agent_names
-from drlcouple.case.settings import load_case
+from drlcouple.agent import agent_names
+from drlcouple.case.reading import load_case
 from drlcouple.check import check_case
 from drlcouple.cli.policies import _designs
 from drlcouple.store.designs.ranking import Ranking, announcement

@@ -5,8 +5,9 @@ import re
 import pytest
 import tomli
 
-from drlcouple.agent.algorithm import AgentSettings, agent_names, find_agent
-from drlcouple.case.settings import SolverSettings, TaskSettings, build_case
+from drlcouple.agent import AgentSettings, agent_names, find_agent
+from drlcouple.case.reading import build_case
+from drlcouple.case.settings import SolverSettings, TaskSettings
 from pages import ROOT, blocks, typed
 
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")])

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import drlcouple
-from drlcouple.agent.algorithm import Problem
+from drlcouple.agent import Problem
 from drlcouple.agent.scaling import Scaling
 from drlcouple.agent.spec import Part, Shuffle, Spec, Symmetry
 from drlcouple.evaluation.evaluate import evaluate

@@ -6,10 +6,10 @@ import torch
 from msgspec.structs import replace
 
 import teaching
-from drlcouple.agent.algorithm import Problem
+from drlcouple.agent import Problem
+from drlcouple.agent.rewards import RewardRange
 from drlcouple.agent.scaling import Scaling
 from drlcouple.agent.spec import Part, Spec
-from drlcouple.task.divergence import RewardRange
 from drlcouple_agents.dqn import DQN
 from drlcouple_agents.estimators import advantages
 from drlcouple_agents.networks import Network

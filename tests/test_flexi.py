@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from drlcouple import Error
-from drlcouple.case.settings import load_case
+from drlcouple.case.reading import load_case
 from drlcouple.launch.build import build
 from drlcouple.launch.preparation import prepare
 from gallery import EXAMPLES, modules, verdict

@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import drlcouple
-from drlcouple.case.settings import load_case
+from drlcouple.case.reading import load_case
 from drlcouple.errors import SolverError
 from drlcouple.server.hub import Hub
 from drlcouple.training.train import train

@@ -8,10 +8,10 @@ from torch.distributions import Categorical, Normal, kl_divergence
 
 import teaching
 from drlcouple import Error
-from drlcouple.agent.algorithm import Problem, find_agent
+from drlcouple.agent import Problem, find_agent
 from drlcouple.agent.scaling import Scaling
 from drlcouple.agent.spec import Part, Spec
-from drlcouple.case.settings import load_case
+from drlcouple.case.reading import load_case
 from drlcouple_agents import OffPolicy
 from drlcouple_agents.networks import Tanh
 from drlcouple_agents.products import quick_products

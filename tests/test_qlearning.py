@@ -10,7 +10,7 @@ import drlcouple
 import maze
 from drlcouple import Error
 from drlcouple.agent.spec import Part, Shuffle, Spec, Symmetry
-from drlcouple.case.settings import load_case
+from drlcouple.case.reading import load_case
 from drlcouple.evaluation.evaluate import evaluate
 from drlcouple.training.train import vet
 from running import rows, solver, toy, train_on

@@ -16,9 +16,9 @@ from click.testing import CliRunner
 import drlcouple
 from benchmarks.soak import sound_rows
 from drlcouple import Error
-from drlcouple.agent.algorithm import find_agent
+from drlcouple.agent import find_agent
 from drlcouple.agent.spec import Part, Spec
-from drlcouple.case.settings import load_case
+from drlcouple.case.reading import load_case
 from drlcouple.cli.cluster import submit
 from drlcouple.cli.training import train
 from drlcouple.evaluation.evaluate import evaluate

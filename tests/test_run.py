@@ -14,7 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import drlcouple
 from benchmarks.parity import TEST_SEEDS
 from drlcouple import Error
-from drlcouple.case.settings import build_case, load_case
+from drlcouple.case.reading import build_case, load_case
 from drlcouple.evaluation.evaluate import evaluate
 from drlcouple.launch.preparation import prepares_alike
 from drlcouple.store.run import Run

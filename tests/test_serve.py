@@ -11,7 +11,7 @@ import pytest
 import zmq
 
 import drlcouple
-from drlcouple.case.settings import load_case
+from drlcouple.case.reading import load_case
 from drlcouple.training.train import train
 from drlcouple.wire import protocol
 from drlcouple.wire.address import Address

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from drlcouple import Box, Choice, Error
-from drlcouple.case.settings import load_case
+from drlcouple.case.reading import load_case
 from drlcouple.case.usercode import UserCode
 from drlcouple.learning.learner import Learner
 from drlcouple.task.task import Task

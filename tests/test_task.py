@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from drlcouple import Box, Choice, Error
-from drlcouple.case.settings import build_case
+from drlcouple.case.reading import build_case
 from drlcouple.case.usercode import UserCode
 from drlcouple.errors import SolverError
 from drlcouple.task.divergence import DivergedError, UsualSizes

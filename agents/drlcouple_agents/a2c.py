@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 
 from msgspec.structs import replace
 
-from drlcouple.agent.algorithm import AgentSettings
+from drlcouple.agent import AgentSettings
 from drlcouple.errors import Error
 from drlcouple.system.schema import Count, Fraction, Positive
 from drlcouple_agents.onpolicy import Batch, OnPolicy, OnPolicySettings

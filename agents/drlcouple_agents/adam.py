@@ -12,7 +12,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from drlcouple.wire.protocol import Arrays
+from drlcouple.system.arrays import Arrays
 
 
 class Adam:

@@ -11,12 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from drlcouple.agent.algorithm import AgentSettings, Problem
+from drlcouple.agent import AgentSettings, Problem
 from drlcouple.agent.experience import Segment
 from drlcouple.errors import Error, MisfitError
-from drlcouple.store.checkpoint import under, within
+from drlcouple.system.arrays import Array, Arrays, under, within
 from drlcouple.system.schema import Count, Positive
-from drlcouple.wire.protocol import Array, Arrays
 from drlcouple_agents.adam import Adam
 from drlcouple_agents.policy import FrozenPolicy, Policy
 

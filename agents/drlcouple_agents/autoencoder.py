@@ -15,9 +15,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from drlcouple.agent.algorithm import Problem
+from drlcouple.agent import Problem
 from drlcouple.agent.experience import Segment
-from drlcouple.wire.protocol import Array, Arrays
+from drlcouple.system.arrays import Array, Arrays
 from drlcouple_agents.agent import Agent, Settings
 from drlcouple_agents.encoder import Encoder, correction
 from drlcouple_agents.policy import FrozenPolicy

@@ -8,7 +8,7 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor, nn
 
-from drlcouple.agent.algorithm import Problem
+from drlcouple.agent import Problem
 from drlcouple.errors import Error
 from drlcouple_agents.networks import Network
 from drlcouple_agents.offpolicy import Batch

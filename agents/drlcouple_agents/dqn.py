@@ -12,11 +12,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from drlcouple.agent.algorithm import Problem
+from drlcouple.agent import Problem
 from drlcouple.agent.experience import Segment
 from drlcouple.agent.spec import Shuffle, Spec
+from drlcouple.system.arrays import Array
 from drlcouple.system.schema import Count, Fraction, Positive
-from drlcouple.wire.protocol import Array
 from drlcouple_agents.greedy import EpsilonGreedy, like_values
 from drlcouple_agents.networks import Network
 from drlcouple_agents.offpolicy import Batch, Lookahead, OffPolicy, OffPolicySettings

@@ -12,12 +12,11 @@ from typing import Any, cast
 
 import torch
 
-from drlcouple.agent.algorithm import Agent, AgentSettings, Policy, Problem, onnx_of
+from drlcouple.agent import Agent, AgentSettings, Policy, Problem, onnx_of
 from drlcouple.agent.experience import Segment
 from drlcouple.agent.scaling import Scaling
 from drlcouple.errors import MisfitError
-from drlcouple.store.checkpoint import under, within
-from drlcouple.wire.protocol import Array, Arrays
+from drlcouple.system.arrays import Array, Arrays, under, within
 from drlcouple_agents.agent import Settings
 from drlcouple_agents.autoencoder import Autoencoder
 from drlcouple_agents.encoder import Encoder, coded_spec

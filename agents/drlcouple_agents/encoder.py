@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from drlcouple.agent.spec import Part, Shuffle, Spec, Symmetry
 from drlcouple.errors import Error
-from drlcouple.wire.protocol import Array
+from drlcouple.system.arrays import Array
 from drlcouple_agents.networks import mlp
 from drlcouple_agents.policy import Policy
 from drlcouple_agents.turning import Images

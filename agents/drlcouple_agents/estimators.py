@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from drlcouple.wire.protocol import Array
+from drlcouple.system.arrays import Array
 
 
 def advantages(

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from drlcouple.agent.algorithm import Problem
+from drlcouple.agent import Problem
 from drlcouple.agent.spec import Part, Spec
 from drlcouple.errors import Error
 from drlcouple_agents.turning import Images, Mean, Rule

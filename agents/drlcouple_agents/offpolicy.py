@@ -14,11 +14,10 @@ from msgspec import Meta
 from msgspec.structs import replace
 from torch import Tensor, nn
 
-from drlcouple.agent.algorithm import AgentSettings, Problem
+from drlcouple.agent import AgentSettings, Problem
 from drlcouple.agent.experience import Segment
-from drlcouple.store.checkpoint import under, within
+from drlcouple.system.arrays import Array, Arrays, under, within
 from drlcouple.system.schema import Count, Fraction, Positive
-from drlcouple.wire.protocol import Array, Arrays
 from drlcouple_agents.adam import Adam
 from drlcouple_agents.agent import Agent, Settings
 from drlcouple_agents.products import quick_products

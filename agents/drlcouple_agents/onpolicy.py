@@ -13,10 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drlcouple.agent.algorithm import Problem
+from drlcouple.agent import Problem
 from drlcouple.agent.experience import Segment
+from drlcouple.system.arrays import Array
 from drlcouple.system.schema import Count, Fraction, NonNegative, Positive
-from drlcouple.wire.protocol import Array
 from drlcouple_agents.agent import Agent, Settings
 from drlcouple_agents.estimators import advantages
 from drlcouple_agents.networks import Network, Tanh

@@ -7,7 +7,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from drlcouple.wire.protocol import Array
+from drlcouple.system.arrays import Array
 
 HALF_LOG_TAU = 0.5 * math.log(math.tau)  # of the Gaussian density
 

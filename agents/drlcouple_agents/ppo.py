@@ -12,11 +12,10 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from drlcouple.agent.algorithm import Problem
+from drlcouple.agent import Problem
 from drlcouple.agent.experience import Segment
-from drlcouple.store.checkpoint import under, within
+from drlcouple.system.arrays import Arrays, under, within
 from drlcouple.system.schema import CountOrAuto, Positive
-from drlcouple.wire.protocol import Arrays
 from drlcouple_agents.onpolicy import Batch, OnPolicy, OnPolicySettings
 from drlcouple_agents.recent import Aged, Recent
 

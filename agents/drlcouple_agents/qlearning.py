@@ -9,11 +9,11 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
-from drlcouple.agent.algorithm import AgentSettings, Problem
+from drlcouple.agent import AgentSettings, Problem
 from drlcouple.agent.experience import Segment
 from drlcouple.errors import Error
+from drlcouple.system.arrays import Array, Arrays
 from drlcouple.system.schema import Count, CountOrAuto, Fraction
-from drlcouple.wire.protocol import Array, Arrays
 from drlcouple_agents.agent import Agent
 from drlcouple_agents.rollout import Rollout
 from drlcouple_agents.table import Table

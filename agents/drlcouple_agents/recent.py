@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from drlcouple.agent.experience import End, Segment
-from drlcouple.wire.protocol import Arrays
+from drlcouple.system.arrays import Arrays
 
 _PLENTY_ROWS, _PLENTY_VALUES = 2000, 1 << 22
 _ENDS = (None, *get_args(End))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drlcouple.agent.scaling import Scaling
-from drlcouple.wire.protocol import Array, Arrays
+from drlcouple.system.arrays import Array, Arrays
 from drlcouple_agents.rollout import Rollout
 
 _LARGEST_BYTES = 4 << 30

@@ -9,7 +9,7 @@ import numpy as np
 
 from drlcouple.agent.experience import FINAL_ENDS, Segment
 from drlcouple.agent.scaling import Scaling
-from drlcouple.wire.protocol import Array
+from drlcouple.system.arrays import Array
 
 
 def _rows(arrays: Sequence[Array]) -> Array:

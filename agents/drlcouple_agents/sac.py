@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from drlcouple.agent.algorithm import Problem
+from drlcouple.agent import Problem
 from drlcouple.agent.spec import Shuffle, Spec
 from drlcouple.system.schema import Count, Positive
 from drlcouple_agents.critics import Critics

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from drlcouple.agent.algorithm import Problem
+from drlcouple.agent import Problem
 from drlcouple_agents.networks import Network, Tanh, gentle_start
 from drlcouple_agents.policy import HALF_LOG_TAU
 from drlcouple_agents.recurrent import Recurrent

@@ -13,9 +13,8 @@ from torch import Tensor
 
 from drlcouple.agent.spec import Spec
 from drlcouple.errors import Error, MisfitError
-from drlcouple.store.checkpoint import under, within
+from drlcouple.system.arrays import Array, Arrays, under, within
 from drlcouple.system.schema import suggest
-from drlcouple.wire.protocol import Array, Arrays
 from drlcouple_agents.greedy import EpsilonGreedy, like_values
 from drlcouple_agents.turning import Mean
 

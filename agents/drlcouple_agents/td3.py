@@ -7,7 +7,7 @@ import math
 import torch
 from torch import Tensor
 
-from drlcouple.agent.algorithm import Problem
+from drlcouple.agent import Problem
 from drlcouple.system.schema import Count, NonNegative, Positive
 from drlcouple_agents.critics import Critics
 from drlcouple_agents.networks import Network, gentle_start

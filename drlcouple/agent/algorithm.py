@@ -15,8 +15,8 @@ from drlcouple.agent.experience import Segment
 from drlcouple.agent.scaling import Scaling
 from drlcouple.agent.spec import Spec
 from drlcouple.errors import Error
+from drlcouple.system.arrays import Array, Arrays
 from drlcouple.system.schema import Count, CountOrAuto, Fraction, suggest
-from drlcouple.wire.protocol import Array, Arrays
 
 
 class AgentSettings(Struct, frozen=True):

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from drlcouple.wire.protocol import Array
+from drlcouple.system.arrays import Array
 
 End = Literal["terminated", "truncated", "lost", "diverged"]
 FINAL_ENDS: tuple[End, ...] = ("terminated", "diverged")  # nothing follows these

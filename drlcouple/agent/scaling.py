@@ -9,10 +9,10 @@ from dataclasses import astuple, replace
 import numpy as np
 
 from drlcouple.agent.experience import Segment
+from drlcouple.agent.rewards import RewardRange
 from drlcouple.agent.spec import Spec
 from drlcouple.errors import Error
-from drlcouple.task.divergence import RewardRange
-from drlcouple.wire.protocol import Array, Arrays
+from drlcouple.system.arrays import Array, Arrays
 
 _CLIP = 10.0  # standard deviations
 _LONGEST_HORIZON = 1000.0

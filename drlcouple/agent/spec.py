@@ -7,7 +7,7 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from drlcouple.wire.protocol import Array
+from drlcouple.system.arrays import Array
 
 
 class Part(Struct, frozen=True):

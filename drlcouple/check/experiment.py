@@ -13,9 +13,9 @@ from drlcouple.check import scripts
 from drlcouple.check.player import Player
 from drlcouple.check.stillness import constant_reward, dead_probes
 from drlcouple.check.traces import REWARD, Key, Trace, Yardstick
+from drlcouple.system.arrays import Arrays
 from drlcouple.system.wording import counted
 from drlcouple.task.actions import Actions
-from drlcouple.wire.protocol import Arrays
 
 _LONG_EPISODES = 5  # neutral, random, the replay and two bounds, which share the time
 _LEAST_STEPS = 3

@@ -9,10 +9,10 @@ import numpy as np
 
 from drlcouple.check.traces import REWARD, Key, Row, Trace
 from drlcouple.server.collector import Collector
+from drlcouple.system.arrays import Arrays
 from drlcouple.task.design import read_design
 from drlcouple.task.episode import Episode, Plan
 from drlcouple.task.task import Declaration, Task
-from drlcouple.wire.protocol import Arrays
 
 
 class WatchedTask(Task):

@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
+from drlcouple.system.arrays import Arrays
 from drlcouple.task.actions import Actions
 from drlcouple.wire.controls import Box
-from drlcouple.wire.protocol import Arrays
 
 Side = Literal["lower", "upper"]
 SIDES: tuple[Side, ...] = ("lower", "upper")

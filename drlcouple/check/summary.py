@@ -13,11 +13,11 @@ from drlcouple.check.findings import Finding
 from drlcouple.check.timing import Timing
 from drlcouple.check.traces import REWARD, Extent, merged
 from drlcouple.launch.preparation import solver_count
+from drlcouple.system.arrays import Array
 from drlcouple.system.wording import counted, duration
 from drlcouple.task.design import design_names
 from drlcouple.task.observations import Pick
 from drlcouple.wire.controls import Box
-from drlcouple.wire.protocol import Array
 
 _LISTED = 4
 _WIDTH = 100

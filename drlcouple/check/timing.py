@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from drlcouple.check.experiment import Experiment
 from drlcouple.check.findings import Finding
+from drlcouple.server.trial import VALIDATION_SHARE
 from drlcouple.system.wording import duration
-from drlcouple.training.validation import VALIDATION_SHARE
 
 _REASON = re.compile(rb"the next episode needs a new process: (.*)")
 

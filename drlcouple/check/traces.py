@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from drlcouple.agent.experience import End
-from drlcouple.wire.protocol import Array
+from drlcouple.system.arrays import Array
 
 # A difference counts as a share of how much the quantity varies over the whole check.
 _EFFECT = 1e-6

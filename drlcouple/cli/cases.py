@@ -69,7 +69,7 @@ def check(case: Path, seconds: float, whole: bool, assignments: tuple[str, ...])
 
     The exit status is 1 after a fault, and 3 if only longer episodes could tell.
     """
-    from drlcouple.case.settings import load_case
+    from drlcouple.case.reading import load_case
     from drlcouple.check import check_case
 
     loaded = load_case(case, overrides(assignments, {}), learning=False)

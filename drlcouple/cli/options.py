@@ -43,6 +43,6 @@ def training_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def overrides(assignments: tuple[str, ...], options: dict[str, Any]) -> dict[str, Any]:
-    from drlcouple.case.settings import parse_overrides, shorthands
+    from drlcouple.case.reading import parse_overrides, shorthands
 
     return parse_overrides(assignments) | shorthands(options)

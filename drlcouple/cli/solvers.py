@@ -32,7 +32,7 @@ def build(adapter: str, prefix: Path | None) -> None:
 @click.argument("command", nargs=-1, required=True)
 def execute(case: Path, command: tuple[str, ...]) -> None:
     """Run COMMAND here, in the environment that the solvers of CASE get."""
-    from drlcouple.case.settings import load_case
+    from drlcouple.case.reading import load_case
     from drlcouple.launch.environment import solver_environment
     from drlcouple.wire.address import SERVER_VARIABLE
 
@@ -51,7 +51,7 @@ def execute(case: Path, command: tuple[str, ...]) -> None:
 )
 def gym(env_id: str, assignments: tuple[str, ...]) -> None:
     """Run the Gymnasium environment ENV_ID as a solver."""
-    from drlcouple.case.settings import parse_overrides
+    from drlcouple.case.reading import parse_overrides
     from drlcouple.gym.solver import run_environment
 
     # Here a signal must not look like an error, which the server would count as a divergence.

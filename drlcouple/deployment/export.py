@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from drlcouple.agent.algorithm import Policy, onnx_of
+from drlcouple.agent import Policy, onnx_of
 from drlcouple.case.usercode import is_reference
 from drlcouple.deployment.pipeline import Pipeline
 from drlcouple.errors import Error

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from drlcouple.agent.graph import Graph
+from drlcouple.system.arrays import Array
 from drlcouple.task.observations import Pick
-from drlcouple.wire.protocol import Array
 
 _FAR = 2**62  # ONNX clamps a slice's ends to the axis
 

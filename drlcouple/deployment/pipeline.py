@@ -14,9 +14,9 @@ import onnx
 from drlcouple.agent.graph import Graph, Shape
 from drlcouple.deployment.picks import Picker
 from drlcouple.learning.frozen import Frozen
+from drlcouple.system.arrays import Array
 from drlcouple.task.actions import alike
 from drlcouple.wire.controls import Box
-from drlcouple.wire.protocol import Array
 
 
 class Pipeline:

@@ -13,7 +13,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from drlcouple.case.settings import Case, build_case, load_case
+from drlcouple.case.reading import build_case, load_case
+from drlcouple.case.settings import Case
 from drlcouple.errors import Error
 from drlcouple.launch.launcher import make_launcher
 from drlcouple.launch.preparation import capacity, solver_count
@@ -23,12 +24,11 @@ from drlcouple.learning.learner import frozen_actor
 from drlcouple.server.examiner import Examiner
 from drlcouple.server.startup import collecting
 from drlcouple.server.trial import Constant, Trial, trial_horizon
-from drlcouple.store.run import Run
+from drlcouple.store.run import Run, template_serves
 from drlcouple.system.processes import scratch_folder
 from drlcouple.task.design import ValuedDesign, make_task
 from drlcouple.task.episode import Episode, Plan
 from drlcouple.task.task import Task
-from drlcouple.training.resuming import template_serves
 
 _EPISODES = 4
 _USUAL = ("policy", "baseline")

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from drlcouple.foam.survey import Entries, Field, Patch, Settings, Survey
-from drlcouple.wire.protocol import Array
+from drlcouple.system.arrays import Array
 
 _SHARE = 0.1  # of the flow's speed, or of an inlet's own
 _COURANT = 0.2  # the most that a wall's velocity adds in the cells beside it

@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from drlcouple.case.settings import build_case
+from drlcouple.case.reading import build_case
 from drlcouple.errors import Error
 from drlcouple.launch.conda import conda_tool
 from drlcouple.launch.environment import solver_environment

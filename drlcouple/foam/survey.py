@@ -15,7 +15,7 @@ from foamlib import FoamFile
 from drlcouple.errors import Error
 from drlcouple.foam import layout
 from drlcouple.foam.staging import append, run_tool
-from drlcouple.wire.protocol import Array
+from drlcouple.system.arrays import Array
 
 Entries = Mapping[str, Any]
 _STEADY = re.compile(r".*([Ss]imple|[Pp]otentialFoam|Equilibrium|[Aa]djoint|boundaryFoam).*")

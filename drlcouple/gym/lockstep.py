@@ -11,17 +11,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
+from drlcouple.agent.rewards import RewardRange
 from drlcouple.case.settings import Case
 from drlcouple.case.usercode import UserCode
 from drlcouple.errors import Error
 from drlcouple.launch.launcher import make_launcher
 from drlcouple.launch.preparation import solver_count
 from drlcouple.server.startup import collecting
+from drlcouple.system.arrays import Array
 from drlcouple.system.processes import scratch_folder
-from drlcouple.task.divergence import RewardRange
 from drlcouple.task.episode import Episode, Plan, Purpose
 from drlcouple.task.task import Task
-from drlcouple.wire.protocol import Array
 
 
 class Outcome(NamedTuple):

@@ -14,11 +14,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 
 from drlcouple.agent.spec import Spec
-from drlcouple.case.settings import load_case, shorthands
+from drlcouple.case.reading import load_case, shorthands
 from drlcouple.errors import Error
 from drlcouple.gym.lockstep import Lockstep, Outcome
+from drlcouple.system.arrays import Array
 from drlcouple.task.episode import Purpose
-from drlcouple.wire.protocol import Array
 
 Info = dict[str, Any]
 

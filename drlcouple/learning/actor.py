@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from drlcouple.agent.algorithm import Policy
+from drlcouple.agent import Policy
 from drlcouple.agent.scaling import Scaling
 from drlcouple.errors import Error
+from drlcouple.system.arrays import Array, Arrays
 from drlcouple.task.episode import Decision, Episode
-from drlcouple.wire.protocol import Array, Arrays
 
 _NOISE_STEPS = 32
 _LEAST_ROWS, _MOST_ROWS = 8, 64  # of a tile

@@ -12,7 +12,7 @@ from pkgutil import resolve_name
 
 import numpy as np
 
-from drlcouple.agent.algorithm import Agent, AgentSettings, Problem, find_agent
+from drlcouple.agent import Agent, AgentSettings, Problem, find_agent
 from drlcouple.agent.experience import Segment
 from drlcouple.agent.scaling import Scaling
 from drlcouple.agent.spec import Spec
@@ -20,7 +20,7 @@ from drlcouple.case.usercode import UserCode
 from drlcouple.errors import Error
 from drlcouple.learning.actor import Actor
 from drlcouple.store.checkpoint import Checkpoint
-from drlcouple.wire.protocol import Arrays
+from drlcouple.system.arrays import Arrays
 
 
 def _build(

@@ -11,7 +11,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 from drlcouple.reporting.drawing import GREY, Chart, image, new_axes
 from drlcouple.reporting.groups import Group
 from drlcouple.reporting.records import RunRecords
-from drlcouple.wire.protocol import Array
+from drlcouple.system.arrays import Array
 
 _POINTS = 100  # on a curve, however long the run
 _DOTS = 600  # up to this many episodes are drawn one by one

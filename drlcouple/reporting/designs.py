@@ -12,7 +12,7 @@ from drlcouple.reporting.drawing import Chart, image, new_axes
 from drlcouple.reporting.groups import Group
 from drlcouple.store.designs import table
 from drlcouple.store.designs.ranking import Ranking, caveats, spelled
-from drlcouple.wire.protocol import Array
+from drlcouple.system.arrays import Array
 
 _HEIGHT = 2.9
 _DOTS = 2000

@@ -14,10 +14,10 @@ import numpy as np
 
 from drlcouple.errors import Error
 from drlcouple.store.run import Run, read_json
+from drlcouple.system.arrays import Array, Arrays
 from drlcouple.system.folders import RUN_FILE
 from drlcouple.system.lines import whole_lines
 from drlcouple.task.interface import Interface
-from drlcouple.wire.protocol import Array, Arrays
 
 ENDS = ("truncated", "terminated", "diverged", "lost")
 _NUMBERS = [(name, "f8") for name in ("return", "total_steps", "seconds")]

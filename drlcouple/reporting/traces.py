@@ -10,8 +10,8 @@ from matplotlib.ticker import MaxNLocator
 
 from drlcouple.reporting.drawing import GREY, Chart, image, new_axes
 from drlcouple.reporting.records import RunRecords
+from drlcouple.system.arrays import Array
 from drlcouple.task.observations import Pick
-from drlcouple.wire.protocol import Array
 
 _CHARTS = 16  # for one run
 _LINES = 4  # an array of more values than this is drawn as a map

@@ -14,10 +14,11 @@ from drlcouple.errors import SolverError
 from drlcouple.learning.actor import Actor
 from drlcouple.server.failures import Failures
 from drlcouple.server.slots import Left, Roster, Slot
+from drlcouple.system.arrays import Array
 from drlcouple.task.divergence import DivergedError, UsualSizes
 from drlcouple.task.episode import Decision, Episode, Plan
 from drlcouple.task.task import Declaration, Task
-from drlcouple.wire.protocol import Array, Message
+from drlcouple.wire.protocol import Message
 
 _ENDS = (None, "terminated", "truncated", "diverged")
 

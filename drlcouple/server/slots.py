@@ -15,8 +15,9 @@ from drlcouple.errors import Error
 from drlcouple.launch.launcher import Launcher
 from drlcouple.server.hub import Hub
 from drlcouple.server.timeouts import Patience, Wait
+from drlcouple.system.arrays import Arrays
 from drlcouple.system.processes import OUTSIDE_STATUSES, describe_exit
-from drlcouple.wire.protocol import Arrays, MalformedError, Message
+from drlcouple.wire.protocol import MalformedError, Message
 
 _CUT_LINK = re.compile(r"the server at .* is gone")  # what each client says before it fails
 _STATUS_SECONDS = 10  # from a broken link to the exit status that explains it

@@ -5,11 +5,12 @@ from __future__ import annotations
 import statistics
 from collections.abc import Sequence
 
-from drlcouple.task.divergence import RewardRange
+from drlcouple.agent.rewards import RewardRange
 from drlcouple.task.episode import Episode, Plan
 
 Constant = tuple[tuple[str, float], ...]
 _OPEN_ENDED_STEPS = 1000
+VALIDATION_SHARE = 0.1  # of the training steps that validation may cost, unless told otherwise
 
 
 def trial_horizon(episode_steps: int | None, longest_episode: int) -> int:

@@ -11,9 +11,9 @@ import safetensors
 import safetensors.numpy
 
 from drlcouple.errors import Error
+from drlcouple.system.arrays import Arrays
 from drlcouple.system.files import replacing
 from drlcouple.task.interface import Interface
-from drlcouple.wire.protocol import Arrays
 
 FORMAT = 1
 _GROUPS = ("weights", "scaling", "state")
@@ -65,13 +65,3 @@ class Checkpoint:
 def check_format(version: int, path: Path) -> None:
     if version != FORMAT:
         raise Error(f"{path} has format {version}, and this drlcouple reads {FORMAT}: upgrade it")
-
-
-def within(prefix: str, arrays: Arrays) -> Arrays:
-    """The arrays named `prefix/…`, without that prefix."""
-    head = f"{prefix}/"
-    return {name.removeprefix(head): a for name, a in arrays.items() if name.startswith(head)}
-
-
-def under(prefix: str, arrays: Arrays) -> Arrays:
-    return {f"{prefix}/{name}": array for name, array in arrays.items()}

@@ -19,9 +19,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from drlcouple.case.settings import Case, build_case
+from drlcouple.case.reading import build_case
+from drlcouple.case.settings import Case
 from drlcouple.case.usercode import UserCode
 from drlcouple.errors import Error
+from drlcouple.launch.preparation import prepares_alike
 from drlcouple.store.checkpoint import FORMAT, Checkpoint, Facts, check_format
 from drlcouple.system.cache import fingerprint
 from drlcouple.system.files import replacing, write_atomically
@@ -241,3 +243,8 @@ def claimed(folder: Path, reuse: bool) -> Iterator[Path]:
         except OSError:
             pass  # some parallel file systems have no locks
         yield folder
+
+
+def template_serves(run: Run, case: Case) -> bool:
+    """Whether the run's prepared folder is what this case would make."""
+    return run.template.exists() and prepares_alike(case, run.case())

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from drlcouple.errors import Error, SolverError
+from drlcouple.system.arrays import Array, Arrays
 from drlcouple.system.schema import suggest
 from drlcouple.wire.controls import Box, Choice, Control
-from drlcouple.wire.protocol import Array, Arrays
 
 
 class Actions:

@@ -11,11 +11,11 @@ import numpy as np
 from drlcouple.case.settings import Case, Param, TaskSettings
 from drlcouple.case.usercode import UserCode
 from drlcouple.errors import Error, SolverError
+from drlcouple.system.arrays import Array, Arrays
 from drlcouple.system.schema import suggest
 from drlcouple.task.episode import Episode
 from drlcouple.task.interface import Interface
 from drlcouple.task.task import Declaration, Task
-from drlcouple.wire.protocol import Array, Arrays
 
 MAX_VALUES = 256
 _SHOWN_VALUES = 16  # of an observed signal, among the conditions

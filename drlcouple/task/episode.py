@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from drlcouple.agent.experience import End, Segment
-from drlcouple.task.divergence import RewardRange
-from drlcouple.wire.protocol import Array, Arrays
+from drlcouple.agent.rewards import RewardRange
+from drlcouple.system.arrays import Array, Arrays
 
 Purpose = Literal["train", "validate", "test"]
 _PURPOSES = get_args(Purpose)

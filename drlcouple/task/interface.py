@@ -10,8 +10,8 @@ import numpy as np
 from msgspec import Struct
 
 from drlcouple.agent.spec import Part, Spec
+from drlcouple.system.arrays import Arrays
 from drlcouple.wire.controls import Box, Control, describe_controls, read_controls
-from drlcouple.wire.protocol import Arrays
 
 
 class Interface(Struct, frozen=True):

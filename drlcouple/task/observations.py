@@ -12,8 +12,8 @@ import numpy as np
 from drlcouple.agent.spec import Part
 from drlcouple.case.settings import TaskSettings
 from drlcouple.errors import Error, SolverError
+from drlcouple.system.arrays import Array, Arrays
 from drlcouple.system.schema import suggest
-from drlcouple.wire.protocol import Array, Arrays
 
 _NOTHING = Part("nothing", (1,))  # a constant zero, for networks that need an input
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from drlcouple.agent.spec import Shuffle, Symmetry
 from drlcouple.errors import Error
+from drlcouple.system.arrays import Array, Arrays
 from drlcouple.task.actions import Actions, in_units
 from drlcouple.task.observations import Observer
-from drlcouple.wire.protocol import Array, Arrays
 
 _LARGEST_GROUP = 48  # the cube's
 

@@ -14,13 +14,14 @@ from drlcouple.agent.spec import Spec
 from drlcouple.case.settings import Case, Param
 from drlcouple.case.usercode import UserCode, is_reference
 from drlcouple.errors import Error, SolverError
+from drlcouple.system.arrays import Array, Arrays
 from drlcouple.system.schema import suggest
 from drlcouple.task.actions import Actions
 from drlcouple.task.interface import Interface
 from drlcouple.task.observations import Observer
 from drlcouple.task.symmetries import find_symmetries
 from drlcouple.wire.controls import read_controls
-from drlcouple.wire.protocol import MAX_ARRAYS, Array, Arrays
+from drlcouple.wire.protocol import MAX_ARRAYS
 
 
 @dataclass

@@ -7,15 +7,15 @@ from collections import Counter, defaultdict, deque
 from statistics import fmean
 from typing import Any
 
+from drlcouple.agent.rewards import RewardRange
 from drlcouple.learning.actor import Actor
 from drlcouple.store.checkpoint import Checkpoint, Facts
 from drlcouple.store.journal import Journal
 from drlcouple.store.run import Run
-from drlcouple.task.divergence import RewardRange
+from drlcouple.system.arrays import Arrays
 from drlcouple.task.episode import Episode
 from drlcouple.task.interface import Interface
 from drlcouple.training.validation import Validation
-from drlcouple.wire.protocol import Arrays
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0  # seconds between checkpoints
 _AT_RISK = 0.05  # of the run so far

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from drlcouple.agent.algorithm import AgentSettings
+from drlcouple.agent import AgentSettings
 
 
 class Pacing:

@@ -10,8 +10,9 @@ from typing import Any, TypeGuard
 
 from msgspec.structs import replace
 
-from drlcouple.agent.algorithm import find_agent
-from drlcouple.case.settings import Case, case_file
+from drlcouple.agent import find_agent
+from drlcouple.case.reading import case_file
+from drlcouple.case.settings import Case
 from drlcouple.errors import Error
 from drlcouple.launch.preparation import prepare, prepares_alike, solver_count
 from drlcouple.store.designs.table import FILE
@@ -74,11 +75,6 @@ def resumed_case(run: Run, given: Case | Path | None, overrides: Mapping[str, An
     if (own := run.case_file or before.folder).exists() and not own.samefile(file.parent):
         raise Error(f"{run.folder} is a run of the case in {own}: check --out")
     return replace(after, folder=file.parent, name=file.name)  # it has been moved, or renamed
-
-
-def template_serves(run: Run, case: Case) -> bool:
-    """Whether the run's prepared folder is what this case would make."""
-    return run.template.exists() and prepares_alike(case, run.case())
 
 
 def adopt(run: Run, case: Case, launch: bool) -> None:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from drlcouple.agent.algorithm import find_agent
-from drlcouple.case.settings import Case, load_case
+from drlcouple.agent import find_agent
+from drlcouple.case.reading import load_case
+from drlcouple.case.settings import Case
 from drlcouple.case.usercode import UserCode
-from drlcouple.errors import Error, MisfitError
+from drlcouple.errors import Error
 from drlcouple.launch.launcher import make_launcher
 from drlcouple.launch.preparation import check_paths, solver_count
 from drlcouple.learning.learner import Learner
@@ -29,9 +29,8 @@ from drlcouple.training.history import Record
 from drlcouple.training.rescoring import rescore
 from drlcouple.training.resuming import adopt, resumed_case, run_to_resume
 from drlcouple.training.trainer import Trainer
+from drlcouple.training.transfer import transferred
 from drlcouple.training.validation import Validation
-
-_SHAPING = ("algo", "network", "hidden", "channels", "memory", "autoencoder", "bins", "edges")
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +91,7 @@ def _train(run: Run, case: Case, code: UserCode, launch: bool) -> None:
 
     def make_learner(interface: Interface) -> Learner:
         if run.init_from and not facts:
-            return _transferred(Run(run.init_from), interface, case, code)
+            return transferred(Run(run.init_from), interface, case, code)
         start = run.checkpoint(last=True, state=True) if facts else None
         return Learner(interface.spec, case.agent, code, start, resume=bool(facts))
 
@@ -127,28 +126,6 @@ def _train(run: Run, case: Case, code: UserCode, launch: bool) -> None:
             trainer.close()
             run.save_summary(status := trainer.status(), now=True)
         display.show(status)
-
-
-def _transferred(source: Run, interface: Interface, case: Case, code: UserCode) -> Learner:
-    start = source.checkpoint()
-    misfits = start.facts.interface.misfits(interface, case.task.per_agent, force=True)
-    if found := "; ".join(misfits):
-        raise Error(f"the policy of {source.folder} does not fit this solver: {found}")
-    try:
-        return Learner(interface.spec, case.agent, code, start)
-    except MisfitError:
-        theirs, ours = source.case().tables()["agent"], case.tables()["agent"]
-        shared = (key for key in _SHAPING if key in theirs and key in ours)
-        differences = [
-            f"agent.{key} is {json.dumps(theirs[key])} there and {json.dumps(ours[key])} here"
-            for key in shared
-            if theirs[key] != ours[key]
-        ]
-        if not differences:
-            raise
-        raise Error(
-            f"the policy of {source.folder} does not fit: {'; '.join(differences)}"
-        ) from None
 
 
 @contextlib.contextmanager

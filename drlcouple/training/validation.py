@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import functools
 
-from drlcouple.agent.algorithm import AgentSettings
+from drlcouple.agent import AgentSettings
 from drlcouple.learning.actor import Actor
-from drlcouple.server.trial import Trial, trial_horizon
+from drlcouple.server.trial import VALIDATION_SHARE, Trial, trial_horizon
 from drlcouple.store.checkpoint import Facts
 from drlcouple.task.episode import Plan
 
 _ROUNDS = 20
 _RECORDED_VALUES = 4096  # nobody has asked for this record, so it skips fields
-VALIDATION_SHARE = 0.1  # of the training steps that validation may cost, unless told otherwise
 
 
 class Validation:

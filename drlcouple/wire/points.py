@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from drlcouple.wire.protocol import Array
+from drlcouple.system.arrays import Array
 
 _SAME_COORDINATE = 1e-9  # relative to the largest coordinate
 

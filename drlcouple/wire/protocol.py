@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 
 import msgpack
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
+
+from drlcouple.system.arrays import Array, Arrays
 
 VERSION = 1
 MAX_MESSAGE_BYTES = 1 << 30
@@ -30,8 +32,6 @@ _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 _CACHED_HEADER_BYTES = 4096
 _SHORT_HEADER_BYTES = 256
 
-Array = NDArray[Any]
-Arrays = dict[str, Array]
 _Entry = tuple[str, np.dtype[Any], tuple[int, ...]]
 _Placement = tuple[str, np.dtype[Any], tuple[int, ...], int]
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from drlcouple.system.arrays import Arrays
 from drlcouple.training.train import train
-from drlcouple.wire.protocol import Arrays
 
 
 def policy_weights(file: Path) -> Arrays:

@@ -8,7 +8,7 @@ import select
 import sys
 from pathlib import Path
 
-from drlcouple.case.settings import load_case
+from drlcouple.case.reading import load_case
 from drlcouple.launch.launcher import make_launcher
 from drlcouple.launch.preparation import solver_count
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from drlcouple import Error
-from drlcouple.case.settings import load_case
+from drlcouple.case.reading import load_case
 from drlcouple.cli.cluster import submit
 from drlcouple.launch import launcher as module
 from drlcouple.launch.cluster.batch import batch_script, limit_seconds

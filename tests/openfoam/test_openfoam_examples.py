@@ -9,7 +9,7 @@ from foam_case import FoamCase
 from solver_run import Episode, play, steps
 
 import drlcouple
-from drlcouple.case.settings import load_case
+from drlcouple.case.reading import load_case
 from drlcouple.launch.preparation import prepare
 from gallery import EXAMPLES, modules, verdict
 

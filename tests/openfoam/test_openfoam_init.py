@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from foam_case import FoamCase
 
-from drlcouple.case.settings import load_case
+from drlcouple.case.reading import load_case
 from drlcouple.check import check_case
 from drlcouple.errors import Error
 from drlcouple.foam.layout import setup_script

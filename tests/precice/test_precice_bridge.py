@@ -9,7 +9,7 @@ import psutil
 import pytest
 from configurations import chain, pair
 
-from drlcouple.case.settings import build_case, load_case
+from drlcouple.case.reading import build_case, load_case
 from drlcouple.errors import Error
 from drlcouple.evaluation.evaluate import evaluate
 from drlcouple.launch.conda import conda_tool

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from configurations import chain
 
-from drlcouple.case.settings import build_case
+from drlcouple.case.reading import build_case
 from drlcouple.errors import Error
 from drlcouple.launch.preparation import check_paths
 from drlcouple_precice.configuration import Configuration

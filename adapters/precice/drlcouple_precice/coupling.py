@@ -18,11 +18,11 @@ from typing import Any
 
 from drlcouple.case.precice import BRIDGE_VARIABLE, Launch, Orders
 from drlcouple.errors import Error
+from drlcouple.system.arrays import Arrays
 from drlcouple.system.folders import fresh_copy
 from drlcouple.system.processes import Child, end_children, wait_for
 from drlcouple.wire import protocol
 from drlcouple.wire.address import INSTANCE_VARIABLE, SERVER_VARIABLE
-from drlcouple.wire.protocol import Arrays
 from drlcouple_precice.configuration import Configuration
 from drlcouple_precice.failures import Member, diagnose, stalled
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from drlcouple.case.precice import Line
 from drlcouple.errors import Error
+from drlcouple.system.arrays import Array
 from drlcouple.wire.points import sort_points
-from drlcouple.wire.protocol import Array
 
 
 class Mesh:

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 import precice
 
+from drlcouple.system.arrays import Array, Arrays
 from drlcouple.wire import protocol
-from drlcouple.wire.protocol import Array, Arrays
 
 _EVERYWHERE = [-1e100, 1e100]
 

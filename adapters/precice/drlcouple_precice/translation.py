@@ -10,10 +10,10 @@ import numpy as np
 
 from drlcouple.case.precice import ControlSettings, MeshData, PreciceSettings, SignalSettings
 from drlcouple.errors import Error
+from drlcouple.system.arrays import Array, Arrays
 from drlcouple.system.schema import suggest
 from drlcouple.task.actions import Actions
 from drlcouple.wire.controls import Box
-from drlcouple.wire.protocol import Array, Arrays
 from drlcouple_precice.configuration import Configuration, Field
 from drlcouple_precice.meshes import Mesh, evaluate, given_mesh
 

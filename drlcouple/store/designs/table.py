@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from drlcouple.errors import Error
+from drlcouple.system.arrays import Arrays
 from drlcouple.system.lines import whole_lines
-from drlcouple.wire.protocol import Arrays
 
 FILE = "designs.csv"
 _FIRST = ["evaluation", "purpose", "seed", "total_steps", "seconds", "value", "conditions"]
