@@ -11,7 +11,7 @@ from drlcouple.launch.build import build
 from needs import require
 from running import served_by
 
-SOLVERS = Path(__file__).parent / "clients"
+SOLVERS = Path(__file__).parent
 NATIVE = {
     "c": ("mpicc", "ranks.c", "drlcouple"),
     "fortran": ("mpifort", "ranks.f90", "drlcouple-fortran"),

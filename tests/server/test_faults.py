@@ -18,9 +18,7 @@ SMALL = {"task__episode_steps": 5, "agent__steps": 40, "agent__rollout_steps": 2
 
 
 def solvers(parent):
-    return [
-        p for p in parent.children(recursive=True) if "watchdog.py" not in " ".join(p.cmdline())
-    ]
+    return [p for p in parent.children(recursive=True) if "watchdog" not in " ".join(p.cmdline())]
 
 
 @pytest.fixture(autouse=True)

@@ -237,7 +237,7 @@ def test_a_damaged_or_newer_run_is_named(run, tmp_path, file, damage, message):
 
 @pytest.mark.parametrize(
     "saved",
-    sorted((Path(__file__).parent / "formats").glob("*/*")),
+    sorted((Path(__file__).parents[1] / "formats").glob("*/*")),
     ids=lambda p: f"{p.parent.name}-{p.name}",
 )
 def test_runs_of_every_released_format_still_give_their_return_and_resume(saved, tmp_path):

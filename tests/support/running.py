@@ -11,6 +11,7 @@ from pathlib import Path
 from drlcouple.evaluation.evaluate import evaluate
 from drlcouple.training.train import train
 
+SOLVERS = Path(__file__).parents[1] / "solvers"
 CLI = [sys.executable, "-m", "drlcouple"]
 SMALL = {"task__episode_steps": 5, "agent__steps": 40, "agent__rollout_steps": 10}
 
@@ -20,8 +21,8 @@ def python(code, *arguments):
 
 
 def solver(name, *arguments):
-    """The command for a script of this folder."""
-    return [sys.executable, str(Path(__file__).with_name(f"{name}.py")), *map(str, arguments)]
+    """The command for one of the tests' solvers."""
+    return [sys.executable, str(SOLVERS / f"{name}.py"), *map(str, arguments)]
 
 
 def toy(*arguments):

@@ -12,8 +12,7 @@ import pytest
 
 import drlcouple
 from drlcouple import Box, LinkError
-from drlcouple.deployment import serve
-from drlcouple.deployment.serve import serve_policy
+from drlcouple.deployment.serve import _Operator, serve_policy
 from running import CLI, served_by, toy, train_on, wait_until
 
 CONTROLS = {"u": Box(2, 6, shape=(1,))}
@@ -48,7 +47,7 @@ def run(tmp_path_factory):
 @pytest.fixture
 def serve(run, monkeypatch):
     """Starts servers in threads. A signal cannot reach those, so the interrupt is raised there."""
-    stop, turn, threads = threading.Event(), serve._Operator.turn, []
+    stop, turn, threads = threading.Event(), _Operator.turn, []
 
     def turn_until_stopped(operator):
         if stop.is_set():
@@ -65,7 +64,7 @@ def serve(run, monkeypatch):
         wait_until((run / file).exists)
         return run / file
 
-    monkeypatch.setattr(serve._Operator, "turn", turn_until_stopped)
+    monkeypatch.setattr(_Operator, "turn", turn_until_stopped)
     yield start
     alive = [thread.is_alive() for thread in threads]
     stop.set()

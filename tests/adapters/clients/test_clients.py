@@ -1,6 +1,6 @@
 """The Python, C and Fortran clients pass one set of vectors and behaviour tests.
 
-Each runs in a solver of tests/clients. The native ones are built with the address and
+Each runs in a solver of this folder. The native ones are built with the address and
 undefined-behaviour sanitizers, and any report of theirs fails the test.
 """
 
@@ -18,12 +18,12 @@ import pytest
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
-from clients.vectors import ARRAYS, FRAMES, HEADERS, MALFORMED
 from drlcouple.wire import protocol
 from drlcouple.wire.address import Address
 from needs import require
+from vectors import ARRAYS, FRAMES, HEADERS, MALFORMED
 
-SOLVERS = Path(__file__).parent / "clients"
+SOLVERS = Path(__file__).parent
 native = pytest.mark.parametrize("language", ["c", "fortran"], indirect=True)
 only_c = pytest.mark.parametrize("language", ["c"], indirect=True)
 

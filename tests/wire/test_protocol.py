@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from clients.vectors import ARRAYS, FRAMES, HEADERS, MALFORMED
 from drlcouple import Box, Choice
 from drlcouple.errors import SolverError
 from drlcouple.wire import protocol
 from drlcouple.wire.controls import describe_controls, read_controls
+from vectors import ARRAYS, FRAMES, HEADERS, MALFORMED
 
 quick = settings(max_examples=200, derandomize=True, database=None, deadline=None)
 

@@ -9,7 +9,7 @@ add_compile_options(-g -Wall -Wextra ${sanitize}
 add_link_options(${sanitize} LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)
 
 set(DRLCOUPLE_FORTRAN ON)
-add_subdirectory(../../adapters/c drlcouple)
+add_subdirectory(../../../adapters/c drlcouple)
 
 add_executable(c solver.c instruments.c)
 target_link_libraries(c drlcouple::static)

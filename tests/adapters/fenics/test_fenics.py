@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from scripted import greeted
 
-SCRIPTS = Path(__file__).parent / "fenics"
+SCRIPTS = Path(__file__).parent
 WALL = np.linspace(-1, 1, 13)
 
 
