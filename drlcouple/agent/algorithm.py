@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import EntryPoints, entry_points
+from pkgutil import resolve_name
 from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 from msgspec import Meta, Struct
@@ -117,4 +118,14 @@ def find_agent(name: str) -> type[Agent]:
     if name not in agent_names():
         raise Error(f"unknown algorithm {name!r}; {suggest(name, agent_names())}")
     agent: type[Agent] = _registered()[name].load()
+    return agent
+
+
+def build_agent(problem: Problem, settings: AgentSettings) -> Agent:
+    """The algorithm that the settings name, behind an autoencoder if they ask for one."""
+    kind = find_agent(settings.algo)
+    if not settings.autoencoder:
+        return kind(problem, settings)
+    # Found by name, as algorithms are, since it needs torch.
+    agent: Agent = resolve_name("drlcouple_agents.encoded:Encoded")(kind, problem, settings)
     return agent
