@@ -24,7 +24,7 @@ from drlcouple.launch.preparation import Recipe, prepare
 from drlcouple.system.cache import cached
 from drlcouple.system.folders import fresh_copy
 from drlcouple.system.processes import Child, end_children, log_tail, scratch_folder, wait_for
-from drlcouple.wire.address import INSTANCE_VARIABLE, SERVER_VARIABLE
+from drlcouple.wire.address import INSTANCE_VARIABLE, LINK_CUT_VARIABLE, SERVER_VARIABLE
 
 _LOG_BYTES = 64 << 20
 _LAST_BYTES = 8000
@@ -58,8 +58,10 @@ def make_launcher(
 @dataclass
 class _Instance:
     failure: Path  # where the first rank to fail leaves its status
+    cut_mark: Path  # which the solver creates if its link is cut
     child: Child | None = None
     status: int | None = None
+    link_cut: bool = False
     log_start: int = 0  # where its output begins in the slot's log
     trimmed: bytes = b""  # the end of what it wrote before the log was last trimmed
 
@@ -110,7 +112,8 @@ class Launcher:
         """Start an instance in a fresh folder. Returns the token by which it will greet."""
         self.stop(slot)
         token, host = secrets.token_hex(8), self._places[slot][0].host
-        instance = _Instance(self._folders / f"failed-{secrets.token_hex(8)}")
+        name = secrets.token_hex(8)
+        instance = _Instance(self._folders / f"failed-{name}", self._folders / f"cut-{name}")
         turn = max(time.monotonic(), self._turns.get(host, 0.0))
         self._turns[host] = turn + self._engine.spacing
         if self._settings.ranks > 1 and not self._instances:
@@ -121,7 +124,11 @@ class Launcher:
             if before:
                 before.exception()
             if not self._closing.wait(turn - time.monotonic()):
-                env = {SERVER_VARIABLE: str(server), INSTANCE_VARIABLE: token}
+                env = {
+                    SERVER_VARIABLE: str(server),
+                    INSTANCE_VARIABLE: token,
+                    LINK_CUT_VARIABLE: str(instance.cut_mark),
+                }
                 with contextlib.suppress(FileNotFoundError):
                     instance.log_start = self._log(slot).stat().st_size
                 instance.child = self._spawn(slot, instance, self._recipe.env | env)
@@ -176,7 +183,12 @@ class Launcher:
             if instance.child and (own := instance.child.process.poll()) is not None:
                 first, said = instance.first_failure(), self.last_words(slot)
                 instance.status = self._engine.status(own, first, self._settings.ranks, said)
+                instance.link_cut = instance.cut_mark.exists()
         return instance.status
+
+    def link_was_cut(self, slot: int) -> bool:
+        """Whether the slot's latest instance has exited after losing its link to the server."""
+        return self.status(slot) is not None and self._instances[slot].link_cut
 
     def _end_stragglers(self) -> None:
         """MPICH leaves ranks waiting for one that failed on another host, or before MPI_Init."""
@@ -234,6 +246,7 @@ class Launcher:
         end_children(instance.child for instance in instances if instance.child)
         for instance in instances:
             instance.failure.unlink(missing_ok=True)
+            instance.cut_mark.unlink(missing_ok=True)
 
     def close(self, leaving: list[int], seconds: float) -> None:
         """End everything. The slots in `leaving` have been told to go, and get time to do so."""

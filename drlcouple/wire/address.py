@@ -10,6 +10,7 @@ from drlcouple.errors import LinkError
 
 SERVER_VARIABLE = "DRLCOUPLE_SERVER"
 INSTANCE_VARIABLE = "DRLCOUPLE_INSTANCE"
+LINK_CUT_VARIABLE = "DRLCOUPLE_LINK_CUT"  # names the file that a solver creates if its link is cut
 
 
 @dataclass(frozen=True, repr=False)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from drlcouple.errors import LinkError
 from drlcouple.wire import protocol
-from drlcouple.wire.address import Address
+from drlcouple.wire.address import LINK_CUT_VARIABLE, Address
 
 _REFUSED = (
     zmq.EVENT_HANDSHAKE_FAILED_AUTH
@@ -32,6 +35,13 @@ _Signals = Mapping[str, ArrayLike]
 
 # Without pyzmq's wrapper for draft options, which is a tenth of what a step costs a solver.
 send_frame: Callable[..., object] = zmq.backend.Socket.send
+
+
+def _mark_link_cut() -> None:
+    """Tell the launcher that the exit which follows is no crash of the solver's."""
+    if path := os.environ.get(LINK_CUT_VARIABLE):
+        with contextlib.suppress(OSError):
+            Path(path).touch()
 
 
 class Channel:
@@ -73,6 +83,8 @@ class Channel:
                 if reply := self._socket.recv():  # an empty frame only probes the link
                     return bytearray(reply)
             elif event:  # only now, since the server's last words may come after the event
+                if event == zmq.EVENT_DISCONNECTED:
+                    _mark_link_cut()
                 raise LinkError(self._explain(event))
             elif self._monitor.poll(0):
                 event = int(np.frombuffer(self._monitor.recv_multipart()[0], "u2", 1)[0])

@@ -9,6 +9,7 @@
 #include <zmq.h>
 
 #define SERVER_VARIABLE "DRLCOUPLE_SERVER"
+#define LINK_CUT_VARIABLE "DRLCOUPLE_LINK_CUT"
 #define MONITOR_ENDPOINT "inproc://monitor"
 #define unlinked(failure, ...) drl_fail(failure, DRLCOUPLE_ERROR_LINK, __VA_ARGS__)
 
@@ -123,6 +124,13 @@ static double milliseconds(void) {
     return 1e3 * (double)now.tv_sec + 1e-6 * (double)now.tv_nsec;
 }
 
+/* Tells the launcher that the exit which follows is no crash of the solver's. */
+static void mark_link_cut(void) {
+    const char *path = getenv(LINK_CUT_VARIABLE);
+    FILE *file = path ? fopen(path, "a") : NULL;
+    if (file) fclose(file);
+}
+
 static bool explain(const drl_channel *channel, unsigned event, drl_failure *failure) {
     const char *where = channel->endpoint;
     if (event & REFUSED)
@@ -146,7 +154,10 @@ bool drl_request(drl_channel *channel, drl_bytes frame, drl_bytes *answer, drl_f
             return unlinked(failure, "cannot hear the server: %s", zmq_strerror(errno));
         /* The server's last words may still be unread, so listen a while longer after an event.
          * The clock decides, since frequent signals keep a receive from ever timing out. */
-        if (event && milliseconds() >= deadline) return explain(channel, event, failure);
+        if (event && milliseconds() >= deadline) {
+            if (event == ZMQ_EVENT_DISCONNECTED) mark_link_cut();
+            return explain(channel, event, failure);
+        }
         if (!event && zmq_recv(channel->monitor, &event, sizeof event, ZMQ_DONTWAIT) > 0)
             deadline = milliseconds() + WATCH_MS / 2;
     }

@@ -22,12 +22,12 @@ from drlcouple.system.arrays import Arrays
 from drlcouple.system.folders import fresh_copy
 from drlcouple.system.processes import Child, end_children, wait_for
 from drlcouple.wire import protocol
-from drlcouple.wire.address import INSTANCE_VARIABLE, SERVER_VARIABLE
+from drlcouple.wire.address import INSTANCE_VARIABLE, LINK_CUT_VARIABLE, SERVER_VARIABLE
 from drlcouple_precice.configuration import Configuration
 from drlcouple_precice.failures import Member, diagnose, stalled
 
 _PLACEHOLDER = re.compile(r"\{(episode|seed|purpose|params\.[^{}]+)\}")
-_PRIVATE = (SERVER_VARIABLE, INSTANCE_VARIABLE, BRIDGE_VARIABLE)
+_PRIVATE = (SERVER_VARIABLE, INSTANCE_VARIABLE, LINK_CUT_VARIABLE, BRIDGE_VARIABLE)
 _EXIT_SECONDS = 2
 # MPI libraries open ports of their own, even in a serial participant.
 _MPI_INTERFACES = ("UCX_NET_DEVICES", "FI_TCP_IFACE", "FI_SOCKETS_IFACE")

@@ -47,9 +47,11 @@ class Session:
 
     def __init__(self, command, server, log):
         self.command, self.server, self.log, self.process = command, server, log, None
+        self.cut_mark = log.with_name("cut")
 
     def start(self, *arguments):
         env = {**self.server.env, "DRLCOUPLE_INSTANCE": "7", "OPENBLAS_NUM_THREADS": "1"}
+        env["DRLCOUPLE_LINK_CUT"] = str(self.cut_mark)
         with self.log.open("w") as log:
             command = [*self.command, *arguments]
             self.process = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stderr=log)
@@ -78,14 +80,16 @@ class Session:
 
     def succeeds(self):
         assert (self.finish(), self.process.returncode) == ("", 0)
+        assert not self.cut_mark.exists()
 
     def stops(self):
         self.send("stop")
         self.succeeds()
 
-    def fails(self, message):
+    def fails(self, message, link_cut=False):
         assert message in self.finish()
         assert self.process.returncode
+        assert self.cut_mark.exists() == link_cut
 
 
 @pytest.fixture
@@ -203,7 +207,7 @@ def test_a_dead_server_is_noticed(solver, server, play):
     if play == "compute":
         solver.send("act")
     server.close()
-    solver.fails("is gone")
+    solver.fails("is gone", link_cut=True)
 
 
 @pytest.mark.parametrize("server", ["ipc", "curve"], indirect=True)
@@ -265,7 +269,7 @@ def test_signals_neither_break_a_wait_nor_hide_a_dead_server(solver, server):
     solver.send("act")
     solver.expect("echo")
     server.close()
-    solver.fails("is gone")
+    solver.fails("is gone", link_cut=True)
 
 
 @pytest.mark.parametrize("name", [*MALFORMED, "act", "hello"])
