@@ -48,19 +48,23 @@ def over_seeds(curves: Sequence[Curve]) -> Curve:
     return Curve(x, seeds.mean(0), seeds.min(0), seeds.max(0))
 
 
-def judged(record: RunRecords) -> Array:
+def scored_episodes(record: RunRecords) -> Array:
     """The episodes that say something of the policy: a lost one was cut short from outside."""
     episodes: Array = record.episodes[record.episodes["end"] != b"lost"]
     return episodes
 
 
+def _step_rewards(record: RunRecords) -> Array:
+    """They stand in for the returns, where no episode has ended."""
+    rewards = record.rewards()
+    return rewards[:0] if len(scored_episodes(record)) else rewards
+
+
 def learning_charts(groups: Sequence[Group]) -> list[Chart]:
-    records = [record for group in groups for record in group.records]
-    rewards = {record: record.rewards() for record in records if not len(judged(record))}
     return [
-        *_pair("Training return", groups, judged, baseline=True),
+        *_pair("Training return", groups, scored_episodes, baseline=True),
         *_pair("Validation return", groups, lambda r: r.validations, baseline=True, exact=True),
-        *_pair("Mean reward of a step", groups, lambda r: rewards.get(r, r.validations[:0])),
+        *_pair("Mean reward of a step", groups, _step_rewards, column="reward"),
     ]
 
 
@@ -69,7 +73,7 @@ def ending_charts(groups: Sequence[Group]) -> list[Chart]:
     episodes = np.concatenate([record.episodes for group in groups for record in group.records])
     charts = []
     if len(np.unique(episodes["steps"])) > 1:
-        axes = _chart(groups, judged, "total_steps", lambda rows: rows["steps"])
+        axes = _chart(groups, scored_episodes, "total_steps", lambda rows: rows["steps"])
         axes.set_ylim(bottom=0)
         charts.append(Chart("Episode length, in control steps", image(axes.figure)))
     for end in ("terminated", "diverged", "lost"):
@@ -92,13 +96,14 @@ def _pair(
     title: str,
     groups: Sequence[Group],
     table: Callable[[RunRecords], Array],
+    column: str = "return",
     baseline: bool = False,
     exact: bool = False,
 ) -> list[Chart]:
     charts = []
     if any(len(table(record)) for group in groups for record in group.records):
         for along, name in (("total_steps", "steps"), ("seconds", "time")):
-            axes = _chart(groups, table, along, lambda rows: rows["return"], exact=exact)
+            axes = _chart(groups, table, along, lambda rows: rows[column], exact=exact)
             if baseline:
                 _draw_baselines(axes, groups)
             charts.append(Chart(f"{title}, by {name}", image(axes.figure)))

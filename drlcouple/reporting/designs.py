@@ -37,7 +37,7 @@ class Section(NamedTuple):
 def section(groups: Sequence[Group]) -> Section | None:
     found, series = Section([], [], []), []
     for group, record in [(one, record) for one in groups for record in one.records]:
-        columns, lines = table.read(record.folder)
+        columns, lines = table.read(record.run.folder)
         rows = list(lines)
         if not (best := Ranking(columns, rows).best()):
             continue
@@ -67,7 +67,8 @@ def _every_value(series: Sequence[tuple[str, Array]]) -> Chart:
     for colour, values in series:
         at = np.arange(0, len(values), stride)
         axes.plot(at + 1, values[at], "o", color=colour, alpha=0.4, markersize=3, markeredgewidth=0)
-    return Chart("Value of each design", image(axes.figure), f"one in {stride}" * (stride > 1))
+    note = f"one in {stride}" if stride > 1 else ""
+    return Chart("Value of each design", image(axes.figure), note)
 
 
 def _axes(series: Sequence[tuple[str, Array]]) -> Any:

@@ -8,7 +8,7 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from drlcouple.reporting.curves import judged
+from drlcouple.reporting.curves import scored_episodes
 from drlcouple.reporting.groups import Group, settings, shown
 from drlcouple.reporting.records import RunRecords
 from drlcouple.wire.controls import read_controls
@@ -35,7 +35,7 @@ def moment(stamp: float) -> str:
 
 def returns(record: RunRecords) -> list[float | None]:
     """At the end of training, of the policy that was kept, and of the baseline."""
-    scores = judged(record)["return"]
+    scores = scored_episodes(record)["return"]
     recent = float(scores[-math.ceil(_RECENT * len(scores)) :].mean()) if len(scores) else None
     return [recent, record.validated("return"), record.validated("baseline_return")]
 
@@ -59,10 +59,10 @@ def mean_returns(group: Group) -> list[str]:
 def times(record: RunRecords) -> dict[str, Any] | None:
     """`shares` divides a solver's time. In async mode, updates go on beside the solvers."""
     summary = record.summary
-    seconds, steps = summary.get("seconds"), summary.get("steps")
+    seconds, steps = summary.seconds, summary.steps
     if not (seconds and steps):
         return None
-    computing, learning = summary["computing"], summary.get("learning_seconds", 0)
+    computing, learning = summary.computing, summary.learning_seconds
     shares = {"computing": computing}
     if record.setting("agent", "mode") == "sync":
         shares["updates"] = min(learning / seconds, 1 - computing)
@@ -70,10 +70,10 @@ def times(record: RunRecords) -> dict[str, Any] | None:
         "shares": shares | {"waiting": max(1 - sum(shares.values()), 0)},
         "seconds": seconds,
         "learning": learning,
-        "solvers": summary["target_solvers"],
+        "solvers": summary.target_solvers,
         "rate": steps / seconds,
-        "lag": summary["lag"],
-        "learned": summary["learned"],
+        "lag": summary.lag,
+        "learned": summary.learned,
     }
 
 
@@ -82,7 +82,7 @@ def settings_rows(groups: Sequence[Group]) -> list[Row]:
 
 
 def version_rows(groups: Sequence[Group]) -> list[Row]:
-    return _rows(groups, lambda record: record.header["versions"])
+    return _rows(groups, lambda record: record.run.header.versions)
 
 
 def _interface(record: RunRecords) -> dict[str, Any]:

@@ -75,7 +75,7 @@ def _panels(record: RunRecords) -> Iterator[_Panel]:
         if kind == "rewards":
             many = any(array.ndim > 1 for array in sides.values())
             means = {side: array.reshape(len(array), -1).mean(1) for side, array in sides.items()}
-            yield _Panel(kind, "Reward" + ", the mean of the agents" * many, means)
+            yield _Panel(kind, "Reward, the mean of the agents" if many else "Reward", means)
         else:
             yield from _split(_Panel(kind, f"{kind[:-1].capitalize()} {name}", sides))
 
@@ -85,7 +85,7 @@ def _split(panel: _Panel) -> Iterator[_Panel]:
     shapes = {array.shape[1:] for array in panel.sides.values()}
     shape = max(shapes)
     if len(shapes) == 1 and (size := int(np.prod(shape))) <= _LINES:
-        parts = {str(list(at)) * (size > 1): at for at in np.ndindex(shape)}
+        parts = {str(list(at)) if size > 1 else "": at for at in np.ndindex(shape)}
     elif len(shape) > 1 and shape[-1] <= _CHANNELS and len({s[-1] for s in shapes}) == 1:
         parts = {f"[…, {channel}]": (channel,) for channel in range(shape[-1])}
     else:
@@ -156,7 +156,9 @@ def _maps(panel: _Panel, interval: float | None) -> Chart:
     top, bottom = rows[0].get_position(), axes.get_position()
     bar = axes.figure.add_axes((top.x1 + 0.02, bottom.y0, 0.018, top.y1 - bottom.y0))
     axes.figure.colorbar(drawn, cax=bar).outline.set_visible(False)
-    note = "a row for each value" + ", less its mean under the baseline" * centred
+    note = "a row for each value"
+    if centred:
+        note += ", less its mean under the baseline"
     return Chart(panel.title, image(axes.figure), note)
 
 

@@ -11,11 +11,11 @@ import safetensors
 import safetensors.numpy
 
 from drlcouple.errors import Error
+from drlcouple.store import migration
 from drlcouple.system.arrays import Arrays
 from drlcouple.system.files import replacing
 from drlcouple.task.interface import Interface
 
-FORMAT = 1
 _GROUPS = ("weights", "scaling", "state")
 
 
@@ -26,7 +26,7 @@ class Facts(msgspec.Struct, frozen=True):
     version: int = 0  # updates of the weights
     validation: tuple[float, tuple[int, int]] | None = None  # return, (episodes, horizon)
     tallies: dict[str, float] = {}  # the run's running sums
-    edition: str = ""  # of the task and the solver that gave it; unknown before version 0.3
+    edition: str = ""  # of the task and the solver that gave that return; empty if unknown
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,8 @@ class Checkpoint:
             for group in _GROUPS
             for name, array in getattr(self, group).items()
         }
-        metadata = {"format": str(FORMAT), "facts": msgspec.json.encode(self.facts).decode()}
+        facts = msgspec.json.encode(self.facts).decode()
+        metadata = {"format": str(migration.FORMAT), "facts": facts}
         with replacing(path) as partial:
             safetensors.numpy.save_file(tensors, partial, metadata)
 
@@ -51,8 +52,10 @@ class Checkpoint:
         groups: dict[str, Arrays] = {group: {} for group in _GROUPS}
         try:
             with safetensors.safe_open(path, "np") as file:
-                check_format(int(file.metadata()["format"]), path)
-                facts = msgspec.json.decode(file.metadata()["facts"], type=Facts)
+                version = int(file.metadata()["format"])
+                migration.check(version, path)
+                table = msgspec.json.decode(file.metadata()["facts"], type=dict)
+                facts = msgspec.convert(migration.facts(table, version), Facts)
                 for key in file.keys():  # noqa: SIM118
                     group, name = key.split("/", 1)
                     if state or group != "state":
@@ -60,8 +63,3 @@ class Checkpoint:
         except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
             raise Error(f"{path} is damaged, or is not a drlcouple checkpoint: {error}") from None
         return cls(facts, **groups)
-
-
-def check_format(version: int, path: Path) -> None:
-    if version != FORMAT:
-        raise Error(f"{path} has format {version}, and this drlcouple reads {FORMAT}: upgrade it")

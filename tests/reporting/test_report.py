@@ -153,7 +153,7 @@ def test_a_run_in_progress_is_reported_as_far_as_it_has_got(copy):
 def test_where_episodes_never_end_the_reward_is_drawn(tmp_path):
     run = train_on(toy("Counter"), tmp_path / "run", **SMALL)
     assert "Mean reward of a step, by time" in Page(drlcouple.report(run)).images
-    assert RunRecords.read(run, "").rewards()[["return", "total_steps"]][-1].tolist() == (1, 40)
+    assert RunRecords.read(run, "").rewards()[["reward", "total_steps"]][-1].tolist() == (1, 40)
 
 
 def test_a_million_episodes_make_a_small_page(copy):

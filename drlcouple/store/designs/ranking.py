@@ -13,7 +13,7 @@ from typing import Any
 from drlcouple.store.designs import table
 
 _LISTED = 16  # sets of conditions
-_DOUBT = 2.0  # standard errors
+_STANDARD_ERRORS = 2.0  # taken off a design's mean when it is ranked
 _ROUNDING = 1e-9  # of the best value
 
 
@@ -57,7 +57,7 @@ class Ranking:
 
         def score(entry: _Entry) -> float:
             """One lucky value must not beat a design that has done nearly as well many times."""
-            return entry.mean - _DOUBT * noise / math.sqrt(entry.repeats)
+            return entry.mean - _STANDARD_ERRORS * noise / math.sqrt(entry.repeats)
 
         leaders: dict[str, _Entry] = {}
         for (conditions, _), entry in self._entries.items():

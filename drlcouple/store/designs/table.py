@@ -39,10 +39,14 @@ class Row(NamedTuple):
 def columns(design: Arrays) -> list[str]:
     """As in `design/position[0]`. A single value has no index, or `[]` if its name ends in one."""
     return [
-        f"{_PREFIX}{name}" + f"[{','.join(map(str, index))}]" * bool(index or name.endswith("]"))
+        f"{_PREFIX}{name}{_subscript(name, index)}"
         for name, array in design.items()
         for index in np.ndindex(array.shape)
     ]
+
+
+def _subscript(name: str, index: tuple[int, ...]) -> str:
+    return f"[{','.join(map(str, index))}]" if index or name.endswith("]") else ""
 
 
 def named(columns: list[str], design: tuple[float, ...]) -> dict[str, Any]:

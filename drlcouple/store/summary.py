@@ -1,0 +1,32 @@
+"""summary.json: the latest figures of the progress display."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import msgspec
+
+from drlcouple.store import jsonfile
+
+FILE = "summary.json"
+
+
+class Summary(msgspec.Struct, frozen=True):
+    """The figures that are read back. The defaults are those of a run that has written none."""
+
+    steps: int = 0
+    seconds: float = 0.0
+    target_solvers: int = 0
+    computing: float = 0.0  # share of the solvers' time
+    lag: float | None = None  # policy versions between acting and learning; None in sync mode
+    learned: float = 0.0  # share of the steps
+    learning_seconds: float = 0.0
+    finished: bool = False
+
+
+def read(folder: Path) -> Summary:
+    return jsonfile.checked(jsonfile.read(folder / FILE), Summary, folder / FILE)
+
+
+def write(folder: Path, status: object) -> None:
+    jsonfile.write(folder / FILE, status)
