@@ -99,11 +99,15 @@ class Link:
         if channel:
             channel.close(goodbye)
 
-    def close(self, error: str | None = None) -> None:
-        """Say goodbye. With `error`, the running episode counts as diverged."""
+    def close(self, error: str | None = None, *, reason: str | None = None) -> None:
+        """Say goodbye. With `error`, the running episode counts as diverged.
+
+        `reason` says why the solver leaves though nothing has failed, such as why it cannot reset.
+        """
         header = {"type": "bye"}
-        if error:
-            header["error"] = error.encode(errors="replace").decode()  # paths need not be UTF-8
+        if text := error or reason:
+            key = "error" if error else "reason"
+            header[key] = text.encode(errors="replace").decode()  # paths need not be UTF-8
         self._close(protocol.encode(header))
 
     def __enter__(self) -> Link:

@@ -238,11 +238,16 @@ contains
   end function
 
   !> Say goodbye. With `error`, which is delivered even before connecting, the solver has failed.
-  subroutine close(link, error)
+  !> Otherwise `reason` may say why it leaves, such as why it cannot reset.
+  subroutine close(link, error, reason)
     class(drlcouple_link), intent(inout) :: link
-    character(*), intent(in), optional :: error
+    character(*), intent(in), optional :: error, reason
     integer(c_int) :: reported_before
-    reported_before = c_close(handle(link), to_c(error))
+    if (to_c(error) == c_null_char) then
+      reported_before = c_leave(handle(link), to_c(reason))
+    else
+      reported_before = c_close(handle(link), to_c(error))
+    end if
     link%handle = c_null_ptr
     if (associated(link%sharing)) deallocate (link%sharing)
   end subroutine

@@ -117,6 +117,12 @@ module drlcouple_c
       character(kind=c_char), intent(in) :: error(*)
     end function
 
+    integer(c_int) function c_leave(link, reason) bind(c, name="drlcouple_leave")
+      import
+      type(c_ptr), value :: link
+      character(kind=c_char), intent(in) :: reason(*)
+    end function
+
     integer(c_size_t) function c_strlen(text) bind(c, name="strlen")
       import
       type(c_ptr), value :: text

@@ -159,6 +159,11 @@ const char *drlcouple_message(const drlcouple_link *link);
  * After: the link is gone. Returns OK, or the status of the call that failed. */
 drlcouple_status drlcouple_close(drlcouple_link *link, const char *error);
 
+/* As drlcouple_close with no error, and tell the server why the solver leaves, such as why it
+ * cannot reset. `drlcouple check` shows the reason. It may be NULL.
+ * After: the link is gone. Returns OK, or the status of the call that failed. */
+drlcouple_status drlcouple_leave(drlcouple_link *link, const char *reason);
+
 #ifdef __GNUC__
 #pragma GCC visibility pop
 #endif

@@ -281,27 +281,29 @@ const char *drlcouple_message(const drlcouple_link *link) {
     return !link ? "out of memory" : link->failure.status ? link->failure.message : NULL;
 }
 
-static void say_goodbye(drlcouple_link *link, const char *error) {
+static void say_goodbye(drlcouple_link *link, const char *error, const char *reason) {
     drl_failure ignored = {0}; /* nobody is left to tell */
     if (error && link->is_root && !link->dialled) dial(link, &ignored);
     if (!link->channel) return;
     const bool is_first = link->phase == UNCONNECTED;
+    const char *text = error ? error : reason;
     drl_free_encoder(&link->encoder);
     msgpack_packer packer =
-        drl_begin(&link->encoder, "bye", (error ? 1u : 0u) + (is_first ? IDENTITY_KEYS : 0u));
-    if (error) {
-        drl_pack_text(&packer, "error");
-        drl_pack_text(&packer, error);
+        drl_begin(&link->encoder, "bye", (text ? 1u : 0u) + (is_first ? IDENTITY_KEYS : 0u));
+    if (text) {
+        drl_pack_text(&packer, error ? "error" : "reason");
+        drl_pack_text(&packer, text);
     }
     if (is_first) pack_identity(&packer);
     drl_bytes frame;
     hang_up(link, drl_finish(&link->encoder, &frame, &ignored) ? &frame : NULL);
 }
 
-drlcouple_status drlcouple_close(drlcouple_link *link, const char *error) {
+static drlcouple_status end_link(drlcouple_link *link, const char *error, const char *reason) {
     const drlcouple_status status = status_of(link);
     if (!link) return status;
-    say_goodbye(link, error && *error ? error : drlcouple_message(link));
+    say_goodbye(link, error && *error ? error : drlcouple_message(link),
+                reason && *reason ? reason : NULL);
     drl_free_encoder(&link->encoder);
     drl_free_controls(&link->controls);
     msgpack_zone_free(link->answer_zone);
@@ -310,4 +312,12 @@ drlcouple_status drlcouple_close(drlcouple_link *link, const char *error) {
     free(link->server);
     free(link);
     return status;
+}
+
+drlcouple_status drlcouple_close(drlcouple_link *link, const char *error) {
+    return end_link(link, error, NULL);
+}
+
+drlcouple_status drlcouple_leave(drlcouple_link *link, const char *reason) {
+    return end_link(link, NULL, reason);
 }

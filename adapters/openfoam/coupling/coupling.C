@@ -80,7 +80,7 @@ void Foam::drlcouple::coupling::afterTimeStep()
     {
         case startStates::progress::onTheWay: break;
         case startStates::progress::arrived: exchange(); break;
-        case startStates::progress::needsRestart: leave(); break;
+        case startStates::progress::needsRestart: leaveForRestart(); break;
     }
 }
 
@@ -96,9 +96,13 @@ void Foam::drlcouple::coupling::beginEpisode()
     }
 
     const auto episode = link_->nextEpisode();
-    if (!episode || !starts_->headFor(episode->seed))
+    if (!episode)
     {
         leave();
+    }
+    else if (!starts_->headFor(episode->seed))
+    {
+        leaveForRestart();
     }
     else if (!episode->output.empty())
     {
@@ -138,6 +142,15 @@ void Foam::drlcouple::coupling::leave()
 {
     link_.reset();
     time_.setEndTime(-GREAT);
+}
+
+
+void Foam::drlcouple::coupling::leaveForRestart()
+{
+    const string& obstacle = starts_->obstacle();
+    Info<< "drlcouple: the next episode needs a new process: " << obstacle.c_str() << endl;
+    link_->leave(obstacle);
+    leave();
 }
 
 

@@ -58,6 +58,9 @@ class coupling
     //- Say goodbye and let the solver exit
     void leave();
 
+    //- Leave, and tell the server why the next episode takes a new process
+    void leaveForRestart();
+
 public:
 
     TypeName("drlcouple");

@@ -121,6 +121,13 @@ Foam::drlcouple::serverLink::~serverLink()
 }
 
 
+void Foam::drlcouple::serverLink::leave(const std::string& reason)
+{
+    drlcouple_leave(link_, reason.c_str());
+    link_ = nullptr;
+}
+
+
 void Foam::drlcouple::serverLink::declareBox
 (
     const word& name,

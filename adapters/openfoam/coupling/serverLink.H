@@ -51,6 +51,9 @@ public:
     //- Say goodbye
     ~serverLink();
 
+    //- Say goodbye now, with the reason why this process cannot go on though nothing has failed
+    void leave(const std::string& reason);
+
     void declareBox(const word& name, const label size, const double low, const double high);
 
     void declareChoice(const word& name, const label size, const label options);

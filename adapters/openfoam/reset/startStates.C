@@ -3,17 +3,6 @@
 #include "startStates.H"
 #include "resetObstacle.H"
 
-namespace Foam::drlcouple
-{
-
-static void explainRestart(const string& obstacle)
-{
-    Info<< "drlcouple: the next episode needs a new process: " << obstacle.c_str() << endl;
-}
-
-}
-
-
 void Foam::drlcouple::startStates::saveDue()
 {
     // Time schemes make their old-time levels during a run's first two steps
@@ -102,7 +91,6 @@ bool Foam::drlcouple::startStates::headFor(const label seed)
     const start& nearest = starts_[min(target_, label(starts_.size()) - 1)];
     if (blocked(findResetObstacle(time_)) || blocked(nearest.state->restore(time_)))
     {
-        explainRestart(obstacle_);
         return false;
     }
 
@@ -139,7 +127,6 @@ Foam::drlcouple::startStates::progress Foam::drlcouple::startStates::afterTimeSt
             const string difference = verify(candidate);
             if (returnReduceOr(!difference.empty()) && blocked(difference))
             {
-                explainRestart(obstacle_);
                 return progress::needsRestart;
             }
         }

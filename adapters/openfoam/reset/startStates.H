@@ -62,6 +62,9 @@ public:
 
     startStates(Time& runTime, const dictionary& dict);
 
+    //- Why the next episode takes a new process, once headFor or afterTimeStep has said so
+    const string& obstacle() const noexcept { return obstacle_; }
+
     //- Choose the next episode's start, and rewind. False if that takes a new process. Collective.
     bool headFor(const label seed);
 

@@ -131,6 +131,7 @@ static int run(void) {
     while (!is("quit") && drlcouple_next_episode(link, &episode) == DRLCOUPLE_OK) {
         const drlcouple_param *param = drlcouple_find_param(link, "play");
         snprintf(what, sizeof what, "%s", param && param->text ? param->text : "echo");
+        if (is("restart")) return -drlcouple_leave(link, "the mesh moves");
         play(&episode);
     }
     if (drlcouple_message(link)) fprintf(stderr, "%s\n", drlcouple_message(link));

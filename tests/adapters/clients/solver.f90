@@ -32,6 +32,10 @@ program solver
   end if
   do while (link%next_episode(episode))
     what = episode%text("play", "echo")
+    if (what == "restart") then
+      call link%close(reason="the mesh moves")
+      exit
+    end if
     call play()
     if (what == "quit") exit
   end do

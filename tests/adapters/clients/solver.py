@@ -71,6 +71,9 @@ if "interrupted" in sys.argv:
 try:
     with drlcouple.connect(CONTROLS, interval=0.025) as link:
         for episode in link:
+            if episode.params.get("play") == "restart":
+                link.close(reason="the mesh moves")
+                break
             play(episode, episode.params.get("play", "echo"))
             if episode.params.get("play") == "quit":
                 break

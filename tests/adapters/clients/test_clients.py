@@ -170,6 +170,13 @@ def test_leaving_an_episode_and_saying_goodbye(solver, server):
     solver.succeeds()
 
 
+def test_a_solver_that_cannot_reset_says_why(solver, server):
+    solver.begin("echo")
+    server.reset(play="restart")
+    solver.expect("bye with reason")
+    solver.succeeds()
+
+
 def test_a_solver_that_fails_says_why(solver, server):
     solver.begin("fail")
     solver.send("act")

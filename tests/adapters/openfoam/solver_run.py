@@ -22,6 +22,7 @@ class Played:
     signals: list = field(default_factory=list)  # for each episode, name -> (exchanges, ...)
     hello: dict = field(default_factory=dict)
     processes: int = 0
+    reasons: list = field(default_factory=list)  # in the goodbye of each process that left early
     log: str = ""
 
 
@@ -99,6 +100,7 @@ def _serve(server, receive, episodes, played):
         for controls in [*episode.controls, None]:
             header, arrays = receive()
             if header["type"] == "bye":
+                played.reasons.append(header.get("reason"))
                 return header.get("error")
             rows.append({name: np.array(array) for name, array in arrays.items()})
             if controls is not None:

@@ -96,8 +96,11 @@ def test_state_outside_the_snapshot_leads_to_restarts(channel, file, text, reaso
     played = play_twice(channel, LID)
     assert played.processes == 3
     assert reason in played.log
+    assert [reason in given for given in played.reasons] == [True, True]
 
 
 def test_two_ranks_restart_together(channel):
     channel.add("0/U", RANDOM_INLET)
-    assert play_twice(channel, LID, ranks=2).processes == 3
+    played = play_twice(channel, LID, ranks=2)
+    assert played.processes == 3
+    assert "did not replay exactly" in played.reasons[0]
