@@ -1,4 +1,7 @@
-"""A small control problem whose next signal is NaN after USR1, and whose link USR2 cuts."""
+"""A small control problem whose next signal is NaN after USR1, and whose link USR2 cuts.
+
+It adds a line to the file $NANS for each NaN that the server has answered.
+"""
 
 import contextlib
 import os
@@ -32,8 +35,13 @@ def main() -> None:
             while controls := episode.exchange({"x": x, "reward": -(x**2)}):
                 Path("running").write_text(str(os.getpid()))
                 time.sleep(0.004)
-                x = np.nan if poisoned else 0.98 * x + 0.2 * float(controls["u"])
-                poisoned.clear()
+                x = 0.98 * x + 0.2 * float(controls["u"])
+                if poisoned:
+                    x = np.nan
+                    poisoned.clear()
+            if np.isnan(x):
+                with Path(os.environ["NANS"]).open("a") as file:
+                    print(episode.seed, file=file)
 
 
 if __name__ == "__main__":

@@ -17,11 +17,11 @@ from benchmarks.runs import COMMAND, scratch, script
 from drlcouple.evaluation.evaluate import evaluate
 
 SOLVERS = 3
-SERVER_KILL = "server kill"
+NAN, SERVER_KILL = "NaN", "server kill"
 FAULTS = {
     "solver kill": signal.SIGKILL,
     "stop": signal.SIGSTOP,
-    "NaN": signal.SIGUSR1,
+    NAN: signal.SIGUSR1,
     "cut link": signal.SIGUSR2,
     SERVER_KILL: signal.SIGKILL,
 }
@@ -31,6 +31,7 @@ _PATIENCE_SECONDS = 120
 class Outcome(NamedTuple):
     faults: Counter[str]
     ends: Counter[str]
+    nans: int  # that reached the server
     left: int  # processes that outlived their server
     score: float  # of the last policy, on test episodes
     baseline: float
@@ -39,8 +40,11 @@ class Outcome(NamedTuple):
 class Soak:
     def __init__(self, run: Path, algo: str, mode: str, steps: int, seed: int) -> None:
         self._run, self._steps, self._rng = run, steps, random.Random(seed)
+        self._nans = run.parent / "nans"
+        self._nans.touch()
         (run.parent / "case.toml").write_text(
             f"[solver]\ncommand = {script('fragile.py')}\ncount = {SOLVERS}\nstep_timeout = 1\n"
+            f"[solver.env]\nNANS = '{self._nans}'\n"
             f"[task]\nepisode_steps = 20\n[agent]\nmode = '{mode}'\nsteps = {steps}\n"
             f"algo = '{algo}'\nseed = {seed}\nhidden = [32]\nvalidate_every = 0\n"
         )
@@ -80,6 +84,16 @@ class Soak:
             time.sleep(0.05)
         return None
 
+    def _answered_nans(self) -> int:
+        return self._nans.read_text().count("\n")
+
+    def _wait_for_answer(self, victim: psutil.Process, earlier: int) -> None:
+        """The next fault could otherwise strike between the server's verdict and its count."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while self._answered_nans() == earlier and alive(victim):
+            assert time.monotonic() < deadline, "a NaN is never answered"
+            time.sleep(0.01)
+
     def endure(self, faults: list[str]) -> Outcome:
         """The faults come in a seeded order, spread over the run."""
         injected: Counter[str] = Counter()
@@ -94,9 +108,12 @@ class Soak:
                     self._start()
                     injected[fault] += 1
                     continue
+                earlier = self._answered_nans()
                 with contextlib.suppress(psutil.NoSuchProcess):
                     victim.send_signal(FAULTS[fault])
                     injected[fault] += 1
+                if fault == NAN:
+                    self._wait_for_answer(victim, earlier)
             self._wait_for_progress(float("inf"))
         finally:
             self._server.kill()
@@ -106,7 +123,8 @@ class Soak:
             time.sleep(0.1)
         result = evaluate(self._run, episodes=10, last=True, overrides={"solver.step_timeout": 60})
         ends = Counter(row["end"] for row in sound_rows(self._run))
-        return Outcome(injected, ends, len(left), result["return"], result["baseline_return"])
+        scores = result["return"], result["baseline_return"]
+        return Outcome(injected, ends, self._answered_nans(), len(left), *scores)
 
 
 _OUT_OF_PLAY = (psutil.STATUS_ZOMBIE, psutil.STATUS_STOPPED)

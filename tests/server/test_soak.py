@@ -16,7 +16,8 @@ def test_a_short_soak(mode):
     outcome = soak("ppo", mode, 5000, faults)
     assert outcome.faults.total() == len(faults) and outcome.left == 0
     # Only a NaN is the policy's fault.
-    assert outcome.ends["diverged"] <= 3 < outcome.ends["lost"]
+    assert outcome.ends["diverged"] == outcome.nans > 0
+    assert outcome.ends["lost"] > 3
     assert outcome.score > 0.3 * outcome.baseline
 
 
