@@ -1,12 +1,12 @@
 """Compare each algorithm with Stable-Baselines3's, at equal steps on Gymnasium's classic tasks.
 
 Every final policy plays the same test episodes, without noise. An algorithm passes if its mean
-over the seeds is no more than one pooled standard deviation below the peer's.
+over the seeds is below the peer's by no more than the peer's standard deviation, and by no more
+than a tenth.
 """
 
 import argparse
 import json
-import math
 import statistics
 import sys
 from collections.abc import Sequence
@@ -111,9 +111,10 @@ def score(algo: str, side: str, seed: int, results: Path) -> float:
     return float(result["return"])
 
 
-def pass_mark(own: Sequence[float], peer: Sequence[float]) -> float:
-    pooled = math.sqrt((statistics.variance(own) + statistics.variance(peer)) / 2)
-    return statistics.fmean(peer) - pooled
+def pass_mark(peer: Sequence[float]) -> float:
+    """Our own spread has no part in it, and an unsteady peer lowers it by a tenth at most."""
+    mean = statistics.fmean(peer)
+    return mean - min(statistics.stdev(peer), abs(mean) / 10)
 
 
 def report(scores: dict[tuple[str, str], list[float]]) -> bool:
@@ -122,7 +123,7 @@ def report(scores: dict[tuple[str, str], list[float]]) -> bool:
     for (algo, side), values in scores.items():
         mean, verdict = statistics.fmean(values), ["", ""]
         if side != PEER and (algo, PEER) in scores:
-            mark = pass_mark(values, scores[algo, PEER])
+            mark = pass_mark(scores[algo, PEER])
             verdict = [f"{mark:.0f}", "yes" if mean >= mark else "no"]
         name = NAME if side == PEER else f"drlcouple, {side}"
         summary = f"{mean:.0f} ± {statistics.stdev(values):.0f}"
