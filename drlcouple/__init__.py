@@ -7,6 +7,7 @@ environment. `train`, `evaluate` and the other functions of `api` load the rest 
 # Importing a submodule binds its name here, so none may be named like one of these functions.
 from drlcouple.api import best_design, evaluate, export, load_policy, report, train
 from drlcouple.errors import Error, LinkError
+from drlcouple.system.cache import cached
 from drlcouple.wire.client import Episode, Link, connect
 from drlcouple.wire.controls import Box, Choice
 
@@ -18,6 +19,7 @@ __all__ = [
     "Link",
     "LinkError",
     "best_design",
+    "cached",
     "connect",
     "evaluate",
     "export",

@@ -8,8 +8,6 @@ import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from filelock import FileLock
-
 from drlcouple.system.folders import files_in
 
 
@@ -23,6 +21,8 @@ def cached(kind: str, inputs: Iterable[str | Path], make: Callable[[Path], None]
 
     `make` works in the final place, since builds and environments record their own path.
     """
+    from filelock import FileLock  # not among the packages that every solver has
+
     folder = cache_root() / kind / fingerprint(inputs)
     done = folder.with_suffix(".done")
     folder.parent.mkdir(parents=True, exist_ok=True)

@@ -13,7 +13,7 @@ from geometry import Position, upper
 from numpy.typing import NDArray
 from scipy.interpolate import LinearNDInterpolator
 
-from drlcouple.system.cache import cached
+from drlcouple import cached
 
 MAX_REYNOLDS = 150  # beyond it, a real wake is three-dimensional
 # Where the velocity is observed: 80 × 50 points, mirrored in the axis.

@@ -9,12 +9,12 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 from skfem import CellBasis
 
-from drlcouple.system.cache import cache_root
+from drlcouple import cached
 
 Vector = NDArray[Any]  # real or complex
 
 # Keep compiled code out of the example's folder, which may be read-only.
-numba.config.CACHE_DIR = str(cache_root() / "numba")  # type: ignore[attr-defined]
+numba.config.CACHE_DIR = str(cached("numba", [], lambda _: None))  # type: ignore[attr-defined]
 # Not "reassoc": it vectorises sparse rows, which are too short to gain by it.
 compiled = numba.njit(cache=True, fastmath={"contract", "nnan", "ninf", "nsz"})
 

@@ -7,7 +7,7 @@ import numpy as np
 from flow import Flow, State
 from geometry import INTERVAL, MAX_RATE, PERIOD
 
-from drlcouple.system.cache import cached
+from drlcouple import cached
 
 PHASES = round(PERIOD / INTERVAL)  # the control intervals in a period
 

@@ -1,13 +1,14 @@
 """Make a run folder whose policy is the published one, to evaluate like any other."""
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import safetensors
+import safetensors.numpy
 
-from drlcouple.system.arrays import Arrays
-from drlcouple.training.train import train
+from drlcouple import train
+from drlcouple.agent import Arrays
 
 
 def policy_weights(file: Path) -> Arrays:
@@ -20,9 +21,16 @@ def policy_weights(file: Path) -> Arrays:
             weights[f"{layer}.weight"] = data[f"kernel{n}"].transpose(4, 3, 0, 1, 2)
             weights[f"{layer}.bias"] = data[f"bias{n}"]
     return {
-        f"policy.network.{name}": np.ascontiguousarray(array, np.float32)
+        f"weights/policy.network.{name}": np.ascontiguousarray(array, np.float32)
         for name, array in weights.items()
     }
+
+
+def replace_weights(run: Path, weights: Arrays) -> None:
+    file = run / "last.safetensors"
+    with safetensors.safe_open(file, "np") as checkpoint:
+        metadata = checkpoint.metadata()
+    safetensors.numpy.save_file(safetensors.numpy.load_file(file) | weights, file, metadata)
 
 
 def main() -> None:
@@ -45,8 +53,7 @@ def main() -> None:
         "agent.rollout_steps": 1,
     }
     run = train(Path(__file__).absolute().parent, options.out, overrides=settings)
-    checkpoint = run.checkpoint()
-    run.save("last", replace(checkpoint, weights=checkpoint.weights | weights))
+    replace_weights(run, weights)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 
+import drlcouple
 from gallery import EXAMPLES, modules
 
 EXAMPLE = EXAMPLES / "hit-flexi"
@@ -93,6 +94,57 @@ def test_the_sensitivity_of_a_shear_wave_on_paper():
     assert rates.sum() == pytest.approx(-0.1 * (np.pi / 16) ** 2 * 8 * 4 / (3 * np.pi), rel=0.01)
 
 
+def lifted_derivative(field, axis):
+    """As a DG scheme with central fluxes takes it: half of a face's jump goes to each side."""
+    places = PLACE.tolist()
+    after = [places.index(p) for p in ((PLACE + np.eye(3, dtype=int)[axis - 1]) % 4).tolist()]
+    count = field.shape[1]
+    result = hit.elements.along(hit.elements.derivative(count), field, axis)
+    values, slopes = np.moveaxis(field, axis, 1), np.moveaxis(result, axis, 1)
+    lift = (values[after, 0] - values[:, -1]) / 2 / (hit.elements.weights(count)[0] * np.pi / 2)
+    slopes[:, -1] += lift
+    slopes[after, 0] += lift
+    return result
+
+
+def effect_in_the_scheme(velocity, slope):
+    """∂(slope · E)/∂Cs² over a control step for each element, from the discrete model term."""
+    axes = (3, 2, 1)
+    gradient = np.stack([lifted_derivative(velocity, axis) for axis in axes], -1)
+    rate = (gradient + gradient.swapaxes(-1, -2)) / 2
+    size = np.sqrt(2 * np.square(rate).sum((-1, -2), keepdims=True))
+    trace = np.trace(rate, axis1=-1, axis2=-2)[..., None, None]
+    stress = 2 * (np.pi / 2 / velocity.shape[1]) ** 2 * size * (rate - np.eye(3) * trace / 3)
+    modes, effects = modes_of(velocity), []
+    for element in range(64):
+        own = np.zeros_like(stress)
+        own[element] = stress[element]
+        change = 0.1 * sum(lifted_derivative(own[..., n], axis) for n, axis in enumerate(axes))
+        products = 2 * (modes.conj() * modes_of(change)).real.sum(-1)
+        effects.append(slope @ hit.spectrum.shell_sums(products))
+    return np.array(effects)
+
+
+@pytest.mark.parametrize(
+    ("shells", "factor", "correlation"), [((1, 2), 1, 0.963), ((5, 9), 4.1, 0.652)]
+)
+def test_the_credit_is_exact_for_large_scales_and_too_large_for_small_ones(
+    shells, factor, correlation
+):
+    """The estimate is the differential equation's, which the scheme follows where it resolves.
+
+    At k = 5 … 9 an element holds up to two waves, and the factor depends on the flow.
+    """
+    lowest, highest = shells
+    flow = hit.prepare.random_flow(hit.spectrum.model_spectrum(1.2, highest), 6)
+    velocity = hit.task.velocity_of(flow)[np.ravel_multi_index(PLACE.T, (4, 4, 4))]
+    slope = np.isin(np.arange(29), range(lowest, highest + 1)).astype(float)
+    estimate = hit.task.sensitivity(velocity, positions(6), modes_of(velocity), slope)
+    effect = effect_in_the_scheme(velocity, slope)
+    assert estimate.sum() / effect.sum() == pytest.approx(factor, rel=0.01)
+    assert np.corrcoef(estimate, effect)[0, 1] == pytest.approx(correlation, abs=0.01)
+
+
 def test_a_change_is_worth_less_at_high_k_and_nothing_if_the_forcing_undoes_it():
     energy = np.linspace(2, 1, 17)
     assert hit.task.worth(np.ones(17), energy, 9) == pytest.approx(0, abs=1e-12)
@@ -144,6 +196,15 @@ def test_the_network_ignores_the_small_scales(nodes):
     assert (cubic - plain).abs().max() < 1e-5 and (quadratic - plain).abs().max() > 1e-3
 
 
+ELEMENT = """
+import drlcouple, numpy
+with drlcouple.connect({"cs": drlcouple.Box(0, 0.5)}) as link:
+    for episode in link:
+        while episode.exchange({"u": numpy.ones((6, 6, 6, 3)), "reward": 0}):
+            pass
+"""
+
+
 def test_published_weights_mean_what_their_layout_says(tmp_path):
     rng = np.random.default_rng(0)
     shapes = [(3, 3, 3, 3, 8), (3, 3, 3, 8, 8), (3, 3, 3, 8, 4), (2, 2, 2, 4, 1)]
@@ -157,13 +218,18 @@ def test_published_weights_mean_what_their_layout_says(tmp_path):
         windows = np.lib.stride_tricks.sliding_window_view(values, shape[:3], (0, 1, 2))
         values = np.einsum("...ckji,kjico", windows, stored[f"kernel{n}"]) + stored[f"bias{n}"]
 
+    (tmp_path / "solver.py").write_text(ELEMENT)
+    settings = {"algo": "ppo", "hidden": [], "scaling": False, "steps": 1, "rollout_steps": 1}
+    settings |= {"validate_every": 0, "network": f"{EXAMPLE / 'network.py'}:Published"}
+    overrides = {f"agent.{key}": value for key, value in settings.items()}
+    overrides |= {"solver.command": ["{python}", str(tmp_path / "solver.py")]}
+    overrides |= {"task.episode_steps": 1}
+    (tmp_path / "case.toml").touch()
+    run = drlcouple.train(tmp_path / "case.toml", tmp_path / "run", solvers=1, overrides=overrides)
+    hit.published.replace_weights(run, hit.published.policy_weights(tmp_path / "policy.npz"))
+    cs = drlcouple.load_policy(run)({"u": momentum})["cs"]
+    assert cs == pytest.approx(0.5 / (1 + np.exp(-values.item())), abs=1e-6)
     network = hit.network.Published({"u": momentum.shape})
-    weights = hit.published.policy_weights(tmp_path / "policy.npz").items()
-    network.load_state_dict(
-        {name.split("module.")[1]: torch.tensor(w) for name, w in weights if "module." in name}
-    )
-    action = network({"u": torch.tensor(momentum[None], dtype=torch.float32)}).item()
-    assert (action + 1) / 4 == pytest.approx(0.5 / (1 + np.exp(-values.item())), abs=1e-6)
     wider = hit.network.Published({"u": (8, 8, 8, 3)})
     assert wider({"u": torch.zeros(2, 8, 8, 8, 3)}).numel() == 2
     assert len(wider.layers) == len(network.layers) + 2

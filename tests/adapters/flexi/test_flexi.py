@@ -214,8 +214,8 @@ def test_the_credit_ranks_what_each_elements_cs_does(flexi):
     velocity = task.velocity_of(plain["solution"])
     rates = task.sensitivity(velocity, start["position"], modes(plain["solution"]), slope)
     predicted = rates[::4] * (0.12**2 - 0.1**2)
-    # The estimate leaves out transport and the elements' faces. It ranks the elements, and comes
-    # out about three times too large, which does not matter to PPO's normalised advantages.
+    # The estimate leaves out transport and the elements' faces. So its excess depends on the flow,
+    # and test_hit.py holds it to the scheme's own model term on flows that are fixed.
     assert np.corrcoef(found, predicted)[0, 1] > 0.6
     assert 1 < sum(predicted) / sum(found) < 5
 
