@@ -29,14 +29,14 @@ from drlcouple.wire.address import INSTANCE_VARIABLE, LINK_CUT_VARIABLE, SERVER_
 _LOG_BYTES = 64 << 20
 _LAST_BYTES = 8000
 _AT_ONCE = 32
-_SWEEP_SECONDS = 10
+_CLEANUP_SECONDS = 10
 _STRAGGLER_SECONDS = 3  # from a rank's failure to the end of the others, at least
 _NODE = [sys.executable, "-I", "-S", node.__file__]
 
 log = logging.getLogger(__name__)
 
 
-def _be_patient() -> None:
+def _use_batch_scheduling() -> None:
     """Solvers inherit this. One that wakes then lets the server finish answering the others."""
     if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
         with contextlib.suppress(OSError):
@@ -101,7 +101,7 @@ class Launcher:
         self._jobs: dict[int, Future[None]] = {}
         self._turns: dict[str, float] = {}
         self._closing = threading.Event()
-        self._pool = ThreadPoolExecutor(_AT_ONCE, "launcher", _be_patient)
+        self._pool = ThreadPoolExecutor(_AT_ONCE, "launcher", _use_batch_scheduling)
 
     @property
     def connection_file(self) -> Path | None:
@@ -181,8 +181,8 @@ class Launcher:
         if instance.status is None and job.done():
             job.result()
             if instance.child and (own := instance.child.process.poll()) is not None:
-                first, said = instance.first_failure(), self.last_words(slot)
-                instance.status = self._engine.status(own, first, self._settings.ranks, said)
+                first = instance.first_failure()
+                instance.status = self._engine.status(own, first, self._settings.ranks)
                 instance.link_cut = instance.cut_mark.exists()
         return instance.status
 
@@ -259,17 +259,17 @@ class Launcher:
             finally:
                 self._end(list(self._instances.values()))
             if self._stage and self._engine.tracks and self._instances:
-                self._sweep()
+                self._remove_staged_folders()
             self._instances.clear()
 
-    def _sweep(self) -> None:
+    def _remove_staged_folders(self) -> None:
         """With a step, Slurm also kills the process that would remove its staged folder."""
-        sweepers, file = [], self._logs / f"{self._name}-sweep.log"
+        removers, file = [], self._logs / f"{self._name}-cleanup.log"
         try:
             for host in {part.host for parts in self._places for part in parts}:
                 words, env = self._engine.launch([Portion(host, 0, 1, 1)], self._recipe.env)
                 command = [*words, *_NODE, self._stage]
-                sweepers.append(Child("the clean-up", command, self._folders, env, file))
-            wait_for(sweepers, _SWEEP_SECONDS)
+                removers.append(Child("the clean-up", command, self._folders, env, file))
+            wait_for(removers, _CLEANUP_SECONDS)
         finally:
-            end_children(sweepers)
+            end_children(removers)

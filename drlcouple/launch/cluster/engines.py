@@ -24,7 +24,6 @@ _JOB_REQUEST = re.compile(
     r"SRUN_CPUS_PER_TASK|SLURM_(NTASKS|NPROCS|NNODES|JOB_NUM_NODES|CPUS_PER_|TRES_|MEM_|CPU_BIND|"
     r"GPUS|GPU_BIND|GRES|STEP_GRES|DISTRIBUTION|EXACT|EXCLUSIVE|HINT|HOSTFILE)"
 )
-_ABORT = re.compile("called MPI_Abort|MPI_ABORT was invoked")
 _OF_THIS_HOST = re.compile(r"HOSTNAME$|(PBS|SLURMD?|OMPI)_")  # Open MPI passes on its own
 
 
@@ -42,11 +41,10 @@ class Engine:
         """The words that go before a command, to run it once for each process, and their `env`."""
         return [], dict(env)
 
-    def status(self, own: int, first: int | None, ranks: int, said: str) -> int:
+    def status(self, own: int, first: int | None, ranks: int) -> int:
         """An instance's exit status, from the engine's `own` and that of the `first` failed rank.
 
         Once a rank has failed, an engine kills the others, and may report their end instead.
-        `said` is the end of the instance's output.
         """
         return own if first is None else first
 
@@ -82,10 +80,10 @@ class _Hydra(_Mpiexec):
     def _options(self, hosts: str, env: Mapping[str, str]) -> list[str]:
         return [] if self._local else ["-hosts", hosts]
 
-    def status(self, own: int, first: int | None, ranks: int, said: str) -> int:
+    def status(self, own: int, first: int | None, ranks: int) -> int:
         if first is None and ranks == 1 and own in (signal.SIGKILL, signal.SIGTERM):
             return -own  # of several ranks, it could be the code given to MPI_Abort
-        return super().status(own, first, ranks, said)
+        return super().status(own, first, ranks)
 
 
 class _OpenMpi(_Mpiexec):
@@ -103,7 +101,7 @@ class _OpenMpi(_Mpiexec):
         names = [n for n in env if self.remote and n.isidentifier() and not _OF_THIS_HOST.match(n)]
         return ["--host", hosts, *(word for name in names for word in ("-x", name))]
 
-    def status(self, own: int, first: int | None, ranks: int, said: str) -> int:
+    def status(self, own: int, first: int | None, ranks: int) -> int:
         """After MPI_Abort it sends TERM to all ranks, which then seem to be ended from outside."""
         return own if first is None or (own and first == -signal.SIGTERM) else first
 
@@ -140,16 +138,14 @@ class _Srun(Engine):
             words.append(f"--mpi={pmi}")
         return words, {name: text for name, text in env.items() if not _JOB_REQUEST.match(name)}
 
-    def status(self, own: int, first: int | None, ranks: int, said: str) -> int:
+    def status(self, own: int, first: int | None, ranks: int) -> int:
         """Slurm answers MPI_Abort with KILL, so that alone is no sign of an outside cause.
 
-        It kills one process after another, and a rank's end may be recorded in between.
+        `node.py` records a KILL only if it struck the rank and not the whole step.
         """
-        killed = 128 + signal.SIGKILL
-        aborted = _ABORT.search(said.partition(f"Exited with exit code {killed}")[0])
-        if (ranks > 1 and (first, own) == (None, killed)) or (first == -signal.SIGKILL and aborted):
+        if ranks > 1 and first is None and own == 128 + signal.SIGKILL:
             return 1
-        return super().status(own, first, ranks, said)
+        return super().status(own, first, ranks)
 
 
 def choose_engine(case: Case, hosts: Mapping[str, int], env: Mapping[str, str]) -> Engine:
@@ -160,19 +156,19 @@ def choose_engine(case: Case, hosts: Mapping[str, int], env: Mapping[str, str]) 
     program = shutil.which(name, path=env["PATH"])
     if kind == "slurm":
         asked = parallel and program and "SLURM_MPI_TYPE" not in env
-        make = _make_of(program, env) if asked and program else _Mpiexec
-        return _Srun(hosts, {_Hydra: "pmi2", _OpenMpi: "pmix"}.get(make, ""))
+        engine_type = _mpiexec_engine(program, env) if asked and program else _Mpiexec
+        return _Srun(hosts, {_Hydra: "pmi2", _OpenMpi: "pmix"}.get(engine_type, ""))
     if not program:
         raise Error(f"solver.mpiexec: there is no {name!r} on the solver's PATH. Load its MPI.")
-    make = _make_of(program, env)
+    engine_type = _mpiexec_engine(program, env)
     # By its whole path, Open MPI finds itself on the other hosts too.
-    engine = make([program, *options], hosts, kind == "local")
-    if engine.remote and make is _Mpiexec:
+    engine = engine_type([program, *options], hosts, kind == "local")
+    if engine.remote and engine_type is _Mpiexec:
         raise Error(f"{program} is neither Open MPI's nor MPICH's, so it cannot be given hosts")
     return engine
 
 
-def _make_of(mpiexec: str, env: Mapping[str, str]) -> type[_Mpiexec]:
+def _mpiexec_engine(mpiexec: str, env: Mapping[str, str]) -> type[_Mpiexec]:
     version = output_of([mpiexec, "--version"], env, check=False)
     if re.search(r"Open ?(MPI|RTE)|open-mpi", version):
         return _OpenMpi

@@ -102,7 +102,7 @@ def _stage_root(text: str) -> Path:
     return root
 
 
-def sweep(root: Path) -> None:
+def _remove_unused(root: Path) -> None:
     """A staged folder is in use while some rank holds its lock, which no death can leave behind."""
     for home in root.glob(f"{_STAGED}*"):
         with contextlib.suppress(OSError), _locked(home, fcntl.LOCK_EX | fcntl.LOCK_NB) as lock:
@@ -141,10 +141,10 @@ def _staged(orders: Orders) -> Iterator[Path]:
     root = _stage_root(orders.stage)
     home = root / f"{_STAGED}{orders.name}"
     folder = home / Path(orders.folder).name
-    sweep(root)
+    _remove_unused(root)
     with contextlib.ExitStack() as stack:
-        stack.callback(sweep, root)
-        while True:  # another's sweep may remove it before it is locked
+        stack.callback(_remove_unused, root)
+        while True:  # another rank may remove it before it is locked
             home.mkdir(0o700, exist_ok=True)
             with contextlib.suppress(FileNotFoundError):
                 lock = stack.enter_context(_locked(home, fcntl.LOCK_SH))
@@ -213,17 +213,31 @@ class _Watch:
         return -signal.SIGTERM if self.deadline else status
 
 
-def _record(orders: Orders, status: int) -> int:
+def _start_canary() -> subprocess.Popen[bytes]:
+    """An idle process that ends with its input, and whose KILL shows that the whole step got one.
+
+    Slurm answers MPI_Abort by killing a step's processes one after another, so this script may
+    live to see its rank die. Of two siblings the older goes first, so the canary has had its KILL
+    by then. A KILL from outside, as for lack of memory, strikes the rank alone.
+    """
+    return subprocess.Popen(["/bin/sh", "-c", "trap '' USR1 USR2; read _"], stdin=subprocess.PIPE)
+
+
+def _was_killed(canary: subprocess.Popen[bytes]) -> bool:
+    canary.communicate()
+    return canary.returncode == -signal.SIGKILL
+
+
+def _record(orders: Orders, status: int) -> None:
     """A link is made and filled in one step, and only once, on a network's file system too."""
     if status:
         with contextlib.suppress(OSError):
             Path(orders.failure).symlink_to(str(status))
-    return status
 
 
 def main() -> int:
     if ORDERS_VARIABLE not in os.environ:
-        sweep(Path(os.path.expandvars(sys.argv[1])))
+        _remove_unused(Path(os.path.expandvars(sys.argv[1])))
         return 0
     orders, watch = Orders(*json.loads(os.environ.pop(ORDERS_VARIABLE))), _Watch()
     part, own = _position(orders)
@@ -231,10 +245,14 @@ def main() -> int:
         if orders.bind:
             _bind(*own)
         with _staged(orders) if orders.stage else contextlib.nullcontext(orders.folder) as folder:
-            status = _record(orders, watch.run(orders, Path(folder), _environment(orders, part)))
+            canary = _start_canary() if orders.tracked and orders.ranks > 1 else None
+            status = watch.run(orders, Path(folder), _environment(orders, part))
+            if not (canary and status == -signal.SIGKILL and _was_killed(canary)):
+                _record(orders, status)
     except OSError as error:
         print(f"cannot start the solver on {os.uname().nodename}: {error}", file=sys.stderr)
-        status = _record(orders, 127)
+        status = 127
+        _record(orders, status)
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         if watch.deadline and not orders.tracked and os.getpgrp() == os.getpid():

@@ -1,10 +1,13 @@
 """Choosing a launcher, placing instances, and what is checked before anything starts."""
 
+import json
 import os
+import signal
 import subprocess
 import sys
 import threading
 
+import psutil
 import pytest
 from click.testing import CliRunner
 from hypothesis import given, settings
@@ -14,6 +17,7 @@ from drlcouple import Error
 from drlcouple.case.reading import load_case
 from drlcouple.cli.cluster import submit
 from drlcouple.launch import launcher as module
+from drlcouple.launch.cluster import node
 from drlcouple.launch.cluster.batch import batch_script, limit_seconds
 from drlcouple.launch.cluster.engines import _Srun
 from drlcouple.launch.cluster.hosts import launcher_kind, place, read_host_file
@@ -182,17 +186,37 @@ def test_last_words_are_the_latest_instances_even_after_a_trim(tmp_path, monkeyp
     launcher.close([], 0)
 
 
-ABORT = "Abort(1) on node 1 (rank 1 in comm 0): application called MPI_Abort(MPI_COMM_WORLD, 1)\n"
-KILLED = "srun: error: n1: task 1: Exited with exit code 137\n"
-
-
-@pytest.mark.parametrize(
-    ("first", "said", "status"),
-    [(None, ABORT, 1), (-9, ABORT, 1), (-9, ABORT + KILLED, 1), (-9, KILLED + ABORT, -9)],
-)
-def test_slurms_kill_after_an_abort_is_no_outside_cause(monkeypatch, first, said, status):
+@pytest.mark.parametrize(("whole_step", "status"), [(True, 1), (False, -signal.SIGKILL)])
+def test_slurms_kill_after_an_abort_is_no_outside_cause(tmp_path, monkeypatch, whole_step, status):
+    """Slurm's worst timing: it kills the children, and only much later the script beside them."""
     monkeypatch.setattr("drlcouple.launch.cluster.slurm.job_gpus", dict)
-    assert _Srun({}, "pmi2").status(137, first, 2, said) == status
+    failure = tmp_path / "failed"
+    orders = node.Orders(
+        command=["sh", "-c", "echo $$; exec sleep 600"],
+        folder=str(tmp_path),
+        parts=[(0, 2, 2)],
+        ranks=2,
+        rank_variables=[],
+        bind=False,
+        gpus={},
+        gpu_host="",
+        mpi_settings=[],
+        stage="",
+        template=None,
+        name="",
+        failure=str(failure),
+        tracked=True,
+    )
+    env = os.environ | {node.ORDERS_VARIABLE: json.dumps(orders)}
+    command = [sys.executable, "-I", node.__file__]
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE) as script:
+        rank = psutil.Process(int(script.stdout.readline()))
+        for process in psutil.Process(script.pid).children() if whole_step else ():
+            if process != rank:
+                process.kill()
+        rank.kill()
+    first = int(str(failure.readlink())) if failure.is_symlink() else None
+    assert _Srun({}, "pmi2").status(script.returncode, first, 2) == status
 
 
 def test_a_crashs_stack_does_not_hide_its_cause(tmp_path):
