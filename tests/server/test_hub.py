@@ -1,6 +1,7 @@
 """What the short cuts on a step's path must keep."""
 
 import contextlib
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,6 +13,8 @@ from drlcouple.server.hub import Hub
 from drlcouple.wire import protocol
 from drlcouple.wire.address import Address
 from scripted import ScriptedServer
+
+SECONDS = 10  # for what takes milliseconds
 
 
 @pytest.fixture
@@ -36,8 +39,9 @@ def dial(hub):
 
 
 def news(hub, count):
-    events = []
+    events, deadline = [], time.monotonic() + SECONDS
     while len(events) < count:
+        assert time.monotonic() < deadline, f"the hub gave {len(events)} of {count} events"
         events += hub.poll(1)
     return events
 
@@ -74,12 +78,14 @@ def test_each_peer_that_leaves_is_noticed_while_another_keeps_talking(hub, dial)
         leaver = dial()
         [(peer, _)] = news(hub, 1)
         leaver.close(0)
-        events = []
-        while (peer, None) not in events:
+        gone, deadline = [], time.monotonic() + SECONDS
+        while not gone and time.monotonic() < deadline:
             talker.send(protocol.encode({"type": "next"}))
-            events = []
-            while not any(event.content for event in events):
-                events += hub.poll(1)
+            events = news(hub, 1)
+            if not any(event.content for event in events):
+                events += news(hub, 1)  # the talker waits to be heard, as a solver does
+            gone = [event.peer for event in events if event.content is None]
+        assert gone == [peer]
 
 
 def test_controls_are_the_solvers_own():

@@ -2,6 +2,7 @@
 
 import contextlib
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -221,16 +222,28 @@ def test_standby_has_no_port_open_beyond_loopback(tmp_path, arguments):
     partners = {"A": {"command": [*INTEGRATOR, "A", "U:Y", *arguments]}}
     standby = tmp_path / "an instance & more/coupling-1"
 
-    def addresses():
+    def sockets(status):
         links = (link for process in running_in(standby) for link in process.net_connections())
-        return {link.laddr.ip for link in links if link.status == psutil.CONN_LISTEN}
+        return [link for link in links if link.status == status]
+
+    def open_addresses():
+        return {link.laddr.ip for link in sockets(psutil.CONN_LISTEN)} - {"127.0.0.1", "::1"}
+
+    def coupled():
+        """Both ends of preCICE's two connections: for its own messages, and for the data."""
+        return len(sockets(psutil.CONN_ESTABLISHED)) >= 4
 
     with driving(make_case(tmp_path, pair(), partners, ahead=1), tmp_path) as driver:
         driver.reset()
-        wait_until((standby / "started").exists)
-        for _ in range(100):  # time for a partner that listens to begin
-            driver.step(u=0)
-        wait_until(lambda: addresses() <= {"127.0.0.1", "::1"}, 20)
+        wait_until((standby / "started").exists)  # the partner's next call is `initialize`
+        if not arguments:
+            wait_until(coupled, 30)
+            time.sleep(1)  # the port closes once its connection has been accepted
+        for _ in range(20):
+            assert len(running_in(standby)) == 2
+            assert not open_addresses()
+            time.sleep(0.1)
+        assert coupled() == (not arguments)
 
 
 TASK = {"observe": ["y"], "reward": "total", "episode_steps": 5}
@@ -248,6 +261,23 @@ def test_a_death_costs_its_episode_only(tmp_path, caplog):
     for words in ("the last words", "A was ended by signal 9", "the mesh is tangled"):
         assert words in caplog.text
     wait_until(lambda: not running_in(tmp_path))
+
+
+def test_the_partner_that_left_first_decides_how_the_episode_ends(tmp_path, caplog):
+    """B fails each time, since preCICE has lost A."""
+    fates = tmp_path / "fates"
+    fates.write_text("finish\ncrash\npartner" + 9 * "\nlive")
+    partners = {
+        "A": {"command": [*INTEGRATOR, "A", "U:Y", "--fates", str(fates)]},
+        "B": {"command": [*INTEGRATOR, "B", "Y:Z"]},
+    }
+    meshes = {"Own-Mesh": {"first": [2, 0], "last": [0, 0], "count": 3}}
+    signals = {"y": {"data": "Z"}, "total": {"data": "Z", "reduce": "sum"}}
+    case = make_case(tmp_path, chain(False), partners, TASK, meshes=meshes, signals=signals)
+    episodes = rows(train(case, tmp_path / "run").folder)
+    assert [row["end"] for row in episodes[:3]] == ["truncated", "diverged", "lost"]
+    assert int(episodes[0]["steps"]) < TASK["episode_steps"]
+    assert "the mesh is tangled" in caplog.text
 
 
 @pytest.mark.parametrize(
