@@ -102,7 +102,8 @@ steps = 20000  # controls to train for, over all solvers
             aim = f"A stand-in for your own aim: make {first} the same at all probes."
             reward = f"-signals[{_toml(first)}].std(axis=0).mean()"
         shapes = [f"signals[{_toml(field)}] {self._shape(field)}" for field in self.probed]
-        shapes += ['signals["drag"] ()', 'signals["lift"] ()'] * bool(self.body)
+        if self.body:
+            shapes += ['signals["drag"] ()', 'signals["lift"] ()']
         listed = "\n".join(f"#     {shape}" for shape in [*shapes, f'controls["{name}"] (1,)'])
         return f'''\
 # The reward follows each control. It gets NumPy arrays in the solver's units, of these shapes:

@@ -58,8 +58,8 @@ def find_tutorial(name: str, installation: Installation) -> Path:
         near = found or [case for case in cases if name.lower() in case.lower()]
         alike = difflib.get_close_matches(name, {Path(case).name for case in cases})
         near = near or [case for case in cases if Path(case).name in alike]
-        listed = "".join(f"\n  {case}" for case in near)
-        raise Error(
-            f"{len(found)} tutorials in {root} are called {name!r}." + (listed and f" Try:{listed}")
-        )
+        message = f"{len(found)} tutorials in {root} are called {name!r}."
+        if near:
+            message += " Try:" + "".join(f"\n  {case}" for case in near)
+        raise Error(message)
     return root / found[0]

@@ -95,7 +95,10 @@ def _choose(actuators: list[Actuator], patch: str | None, field: str | None) -> 
     for actuator in actuators:
         if patch in (None, actuator.patch) and field in (None, actuator.field):
             return actuator
-    asked = " ".join(filter(None, [field and f"of {field}", patch and f"on the patch {patch!r}"]))
+    wanted = [f"of {field}"] if field else []
+    if patch:
+        wanted.append(f"on the patch {patch!r}")
+    asked = " ".join(wanted)
     raise Error(
         f"init can drive no condition {asked or 'of U, T or p in this case'}. It takes over a "
         "fixed value, noSlip, a constant flow rate or a total pressure.\n"
