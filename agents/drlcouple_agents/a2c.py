@@ -9,7 +9,9 @@ from msgspec.structs import replace
 from drlcouple.agent import AgentSettings
 from drlcouple.errors import Error
 from drlcouple.system.schema import Count, Fraction, Positive
-from drlcouple_agents.onpolicy import Batch, OnPolicy, OnPolicySettings
+from drlcouple_agents.onpolicy import ONE_STEP_DEFAULTS, Batch, OnPolicy, OnPolicySettings
+
+_ONE_STEP_DEFAULTS = ONE_STEP_DEFAULTS | {"learning_rate": 5e-3, "noise_learning_rate": 0.2}
 
 
 class VPGSettings(OnPolicySettings, frozen=True):
@@ -17,11 +19,15 @@ class VPGSettings(OnPolicySettings, frozen=True):
     gae_lambda: Fraction = 1.0  # whole returns, with the critic as their baseline
     critic_steps: Count = 20
 
+    one_step_defaults = _ONE_STEP_DEFAULTS
+
 
 class A2CSettings(OnPolicySettings, frozen=True):
     """Rollouts are short, so returns lean on the critic after a few steps."""
 
     critic_steps: Count = 1
+
+    one_step_defaults = _ONE_STEP_DEFAULTS
 
     def for_solvers(self, count: int) -> AgentSettings:
         return replace(self, rollout_steps=self.rollout_steps or max(32, 8 * count))
@@ -39,7 +45,7 @@ class A2C(OnPolicy):
         value_loss = self.value_loss(rows)
         self.descend(value_loss + self.policy_loss(rows))
         if more := self.settings.critic_steps - 1:
-            self.fit_critic(batch, more)
+            self.fit_critic(rows, more)
         return {"value_loss": value_loss.item()}
 
 

@@ -15,8 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from drlcouple.agent import Problem
-from drlcouple.agent.experience import Segment
+from drlcouple.agent import Problem, Segment
 from drlcouple.system.arrays import Array, Arrays
 from drlcouple_agents.agent import Agent, Settings
 from drlcouple_agents.encoder import Encoder, correction
@@ -52,7 +51,7 @@ class Autoencoder(Agent):
         self.register_buffer("gain", torch.zeros(values, dtype=torch.float64))
         self.register_buffer("memory", torch.zeros(_REMEMBERED, modes))
         self.register_buffer("filled", torch.tensor(0))
-        self._adam = self.optimizer(self.parameters())
+        self._optimizer = self.optimizer(self.parameters())
         self._seen = 0
         self._waiting: dict[int, Array] = {}  # raw fields, by the place that they will take
 
@@ -149,10 +148,10 @@ class Autoencoder(Agent):
     def _fit_corrections(self, steps: int) -> None:
         memory, policy = self.memory[: self.filled], self.policy
         beyond = memory[:, policy.size :].square().mean().sqrt()
-        policy.reach = beyond * (beyond > 1e-3)  # less is not worth the steps
+        policy.reach = torch.where(beyond > 1e-3, beyond, 0)  # less is not worth the steps
         for _ in range(steps if policy.reach else 0):
             batch = memory[self.rng.integers(len(memory), size=_BATCH)]
-            self._adam.descend(((self._rebuild(batch) - batch) / beyond).square().mean())
+            self._optimizer.descend(((self._rebuild(batch) - batch) / beyond).square().mean())
 
     @torch.no_grad()
     def _fit_whitening(self) -> None:

@@ -12,7 +12,7 @@ from drlcouple.agent import Problem
 from drlcouple.errors import Error
 from drlcouple_agents.networks import Network
 from drlcouple_agents.offpolicy import Batch
-from drlcouple_agents.turning import Images, like_action, like_value
+from drlcouple_agents.symmetry import Images, like_action, like_value
 
 
 class Critics(nn.Module):
@@ -30,7 +30,7 @@ class Critics(nn.Module):
         options: dict[str, Any] = {"extra": problem.spec.continuous, "norm": settings.layer_norm}
         self.images = Images.by(like_action, problem.spec)
         self.networks = nn.ModuleList(
-            Network(problem, settings, 1, start=[0.0], turns=like_value, **options)
+            Network(problem, settings, 1, start=[0.0], symmetry=like_value, **options)
             for _ in range(count)
         )
 
@@ -45,5 +45,5 @@ class Critics(nn.Module):
         error = self.forward(batch.observation, batch.action) - target[:, None]
         # Squared, the penalty for one stray blow-up would bend the values of all that is near it.
         size = error.abs()
-        losses = torch.where(size * batch.doomed[:, None] > 1, 2 * size - 1, error.square())
+        losses = torch.where((batch.doomed[:, None] > 0) & (size > 1), 2 * size - 1, error.square())
         return (batch.weight @ losses).sum() / len(error), size.detach().mean(1)

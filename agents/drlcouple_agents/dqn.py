@@ -12,9 +12,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from drlcouple.agent import Problem
-from drlcouple.agent.experience import Segment
-from drlcouple.agent.spec import Shuffle, Spec
+from drlcouple.agent import Problem, Segment, Shuffle, Spec
 from drlcouple.system.arrays import Array
 from drlcouple.system.schema import Count, Fraction, Positive
 from drlcouple_agents.greedy import EpsilonGreedy, like_values
@@ -35,6 +33,8 @@ class DQNSettings(OffPolicySettings, frozen=True):
     memory: Count = MEMORY
     sequence_steps: Count = SEQUENCE_STEPS
 
+    shaping = OffPolicySettings.shaping | {"memory"}
+
 
 def _like_outputs(spec: Spec, action: Shuffle) -> tuple[Sequence[int], Sequence[int]]:
     """The state's value comes first, and stays."""
@@ -53,7 +53,7 @@ class QNetwork(EpsilonGreedy):
             extra=self.recalled,
             start=start,
             norm=True,
-            turns=_like_outputs,
+            symmetry=_like_outputs,
         )
 
     def values(self, observation: Tensor, *recalled: Tensor) -> Tensor:
@@ -86,7 +86,7 @@ class DQN(OffPolicy):
         super().__init__(problem, settings)
         self.policy = QNetwork(problem, settings)
         self.target = self.target_of(self.policy)
-        self._adam = self.optimizer(self.policy.parameters())
+        self._optimizer = self.optimizer(self.policy.parameters())
         self._replay.keeps_memories = bool(self.policy.recalled)
 
     def learn(self, segments: Sequence[Segment], version: int, progress: float) -> dict[str, float]:
@@ -108,5 +108,5 @@ class DQN(OffPolicy):
         taken = self.policy.combination(batch.action)[:, None]
         value = self.policy.values(batch.observation, *now).gather(1, taken)[:, 0]
         losses = nn.functional.huber_loss(value, target, reduction="none")
-        self.descend(self._adam, (batch.weight * losses).mean(), "value_loss")
+        self.descend(self._optimizer, (batch.weight * losses).mean(), "value_loss")
         return (value - target).abs()

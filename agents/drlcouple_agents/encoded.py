@@ -12,9 +12,7 @@ from typing import Any, cast
 
 import torch
 
-from drlcouple.agent import Agent, AgentSettings, Policy, Problem, onnx_of
-from drlcouple.agent.experience import Segment
-from drlcouple.agent.scaling import Scaling
+from drlcouple.agent import Agent, AgentSettings, Policy, Problem, Scaling, Segment, onnx_of
 from drlcouple.errors import MisfitError
 from drlcouple.system.arrays import Array, Arrays, under, within
 from drlcouple_agents.agent import Settings
@@ -75,7 +73,8 @@ class Encoded:
 
     def learn(self, segments: Sequence[Segment], version: int, progress: float) -> dict[str, float]:
         """The agent goes first, and so sees the very codes on which its policy acted."""
-        self._autoencoder.follow_scaling()
+        with self._autoencoder.isolation.active():
+            self._autoencoder.follow_scaling()
         figures = self._agent.learn(segments, version, progress)
         return figures | self._autoencoder.learn(segments, version, progress)
 

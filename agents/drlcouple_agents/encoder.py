@@ -9,12 +9,12 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor, nn
 
-from drlcouple.agent.spec import Part, Shuffle, Spec, Symmetry
+from drlcouple.agent import Part, Shuffle, Spec, Symmetry
 from drlcouple.errors import Error
 from drlcouple.system.arrays import Array
 from drlcouple_agents.networks import mlp
 from drlcouple_agents.policy import Policy
-from drlcouple_agents.turning import Images
+from drlcouple_agents.symmetry import Images
 
 _FURTHER_MODES = 32
 _HIDDEN = 128
@@ -25,7 +25,7 @@ def correction(inputs: int, outputs: int) -> nn.Module:
     """A small network that starts at zero."""
     network = mlp([inputs, _HIDDEN, outputs], nn.SiLU)
     for parameter in network[-1].parameters():
-        parameter.data.zero_()
+        nn.init.zeros_(parameter)
     return network
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drlcouple.agent.spec import Shuffle, Spec
+from drlcouple.agent import Shuffle, Spec
 from drlcouple.errors import Error
 from drlcouple_agents.policy import uniform
 from drlcouple_agents.recurrent import Recurrent

@@ -9,10 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from drlcouple.agent import Problem
-from drlcouple.agent.spec import Part, Spec
+from drlcouple.agent import Part, Problem, Spec
 from drlcouple.errors import Error
-from drlcouple_agents.turning import Images, Mean, Rule
+from drlcouple_agents.symmetry import Images, Mean, Rule
 
 _CONVOLUTIONS = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d}
 _WIDEST_UNSTRIDED = 8
@@ -25,16 +24,19 @@ class Tanh(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         if torch.compiler.is_exporting() or values.numel() < _MANY_VALUES:
             return values.tanh()
-        return (values + values).sigmoid_().mul(2).sub_(1)
+        return values.new_full((), -1).add((values + values).sigmoid_(), alpha=2)
 
 
 def mlp(
     sizes: Sequence[int], activation: Callable[[], nn.Module], norm: bool = False
 ) -> nn.Sequential:
     layers: list[nn.Module] = []
-    for inputs, outputs in itertools.pairwise(sizes):
-        layers += [nn.Linear(inputs, outputs), *[nn.LayerNorm(outputs)] * norm, activation()]
-    return nn.Sequential(*layers[: -1 - norm])
+    for inputs, outputs in itertools.pairwise(sizes[:-1]):
+        layers.append(nn.Linear(inputs, outputs))
+        if norm:
+            layers.append(nn.LayerNorm(outputs))
+        layers.append(activation())
+    return nn.Sequential(*layers, nn.Linear(sizes[-2], sizes[-1]))
 
 
 def _split(spec: Spec, observation: Tensor) -> Sequence[Tensor]:
@@ -115,8 +117,8 @@ def encoder(problem: Problem, settings: Any) -> tuple[nn.Module, int]:
 class Network(nn.Module):
     """From observations, and `extra` further inputs, to `outputs` values.
 
-    With `start`, the outputs begin close to those values whatever is observed. With `turns`, they
-    follow the task's symmetries by that rule, and `extra` inputs have a row for each image.
+    With `start`, the outputs begin close to those values whatever is observed. With `symmetry`,
+    they follow the task's symmetries by that rule, and `extra` inputs have a row for each image.
     """
 
     def __init__(
@@ -129,17 +131,17 @@ class Network(nn.Module):
         start: Sequence[float] | None = None,
         activation: Callable[[], nn.Module] = nn.ReLU,
         norm: bool = False,
-        turns: Rule | None = None,
+        symmetry: Rule | None = None,
     ) -> None:
         super().__init__()
         self.images = Images.of_observations(problem.spec)
-        self.mean = Mean(turns, problem.spec) if turns and problem.spec.symmetries else None
+        self.mean = Mean(symmetry, problem.spec) if symmetry and problem.spec.symmetries else None
         self.encoder, features = encoder(problem, settings)
         self.layers = mlp([features + extra, *settings.hidden, outputs], activation, norm)
         if start is not None:
             weight, bias = self.layers[-1].parameters()
-            weight.data *= 0.01
-            bias.data[:] = torch.tensor(start)
+            weight.detach().mul_(0.01)
+            bias.detach().copy_(torch.tensor(start))
 
     def forward(self, observation: Tensor, *extra: Tensor) -> Tensor:
         mean = self.mean

@@ -14,13 +14,11 @@ from msgspec import Meta
 from msgspec.structs import replace
 from torch import Tensor, nn
 
-from drlcouple.agent import AgentSettings, Problem
-from drlcouple.agent.experience import Segment
+from drlcouple.agent import AgentSettings, Problem, Segment
 from drlcouple.system.arrays import Array, Arrays, under, within
 from drlcouple.system.schema import Count, Fraction, Positive
-from drlcouple_agents.adam import Adam
 from drlcouple_agents.agent import Agent, Settings
-from drlcouple_agents.products import quick_products
+from drlcouple_agents.optimizers import Optimizer
 from drlcouple_agents.replay import Priorities, Replay
 from drlcouple_agents.rollout import Rollout
 
@@ -37,6 +35,9 @@ class OffPolicySettings(Settings, frozen=True):
     n_step: Lookahead = 3
     tau: Annotated[float, Meta(gt=0, le=1)] = 0.01
     priority: Fraction = 0.0
+
+    free_on_resume = Settings.free_on_resume | {"batch_size", "updates_per_step"}
+    one_step_defaults = Settings.one_step_defaults | {"warmup_steps": 30}
 
     def for_solvers(self, count: int) -> AgentSettings:
         return replace(self, rollout_steps=self.rollout_steps or max(16, count))
@@ -66,8 +67,7 @@ class OffPolicy(Agent):
         self._replay = Replay(settings.replay_size)
         self._priorities: Priorities | None = None
         self._steps, self._owed = 0, 0.0
-        self._sources: list[Tensor] = []
-        self._targets: list[Tensor] = []
+        self._trailing: list[tuple[Tensor, Tensor]] = []  # (target, source)
 
     def update(self, batch: Batch) -> Tensor:
         """Returns the size of each row's error, from which priorities are set."""
@@ -76,11 +76,10 @@ class OffPolicy(Agent):
     def target_of(self, network: M) -> M:
         """A copy that trails the network by `tau` an update."""
         target = copy.deepcopy(network.to(self.device)).requires_grad_(False)
-        self._sources += network.parameters()
-        self._targets += target.parameters()
+        self._trailing += zip(target.parameters(), network.parameters(), strict=True)
         return target
 
-    def descend(self, optimizer: Adam, loss: Tensor, name: str) -> None:
+    def descend(self, optimizer: Optimizer, loss: Tensor, name: str) -> None:
         optimizer.descend(loss)
         self.figures[name].append(loss.item())
 
@@ -94,10 +93,9 @@ class OffPolicy(Agent):
         counted = self._steps - max(before, settings.warmup_steps)
         self._owed += settings.updates_per_step * max(counted, 0)
         self.figures.clear()
-        with quick_products(self, settings.batch_size):
-            while self._owed >= 1:
-                self._owed -= 1
-                self._update_once(progress)
+        while self._owed >= 1:
+            self._owed -= 1
+            self._update_once(progress)
         figures = {name: fmean(values) for name, values in self.figures.items()}
         return figures | {"updates": self.updates}
 
@@ -114,9 +112,9 @@ class OffPolicy(Agent):
         self.updates += 1
         if self._priorities:
             self._priorities.set(rows, (error.detach().cpu().numpy() + 1e-3) ** settings.priority)
-        if self._targets:
-            with torch.no_grad():
-                torch._foreach_lerp_(self._targets, self._sources, settings.tau)
+        with torch.no_grad():
+            for target, source in self._trailing:
+                target.lerp_(source, settings.tau)
 
     def _update_rows(self, rows: Array, batch: Batch) -> Tensor:
         """For an algorithm that needs more from the replay than a batch holds."""

@@ -13,22 +13,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drlcouple.agent import Problem
-from drlcouple.agent.experience import Segment
+from drlcouple.agent import Problem, Segment
 from drlcouple.system.arrays import Array
 from drlcouple.system.schema import Count, Fraction, NonNegative, Positive
 from drlcouple_agents.agent import Agent, Settings
 from drlcouple_agents.estimators import advantages
 from drlcouple_agents.networks import Network, Tanh
-from drlcouple_agents.products import quick_products
 from drlcouple_agents.recent import Aged
 from drlcouple_agents.recurrent import MEMORY, SEQUENCE_STEPS
 from drlcouple_agents.rollout import Rollout
 from drlcouple_agents.stochastic import StochasticPolicy
-from drlcouple_agents.turning import like_value
+from drlcouple_agents.symmetry import like_value
 
 _LARGEST_WEIGHT = 2.0
-_WORST_SURPRISE = 5.0  # times the usual advantage
+_WORST_ADVANTAGE = 5.0  # times the usual advantage
+# Thirty updates must cross a design's whole range and narrow the noise, so each is a long step.
+ONE_STEP_DEFAULTS = Settings.one_step_defaults | {"hidden": [32], "noise": 0.55}
 
 
 class OnPolicySettings(Settings, frozen=True):
@@ -40,6 +40,8 @@ class OnPolicySettings(Settings, frozen=True):
     choice_entropy: NonNegative = 0.01
     memory: Count = MEMORY
     sequence_steps: Count = SEQUENCE_STEPS
+
+    shaping = Settings.shaping | {"memory"}
 
 
 class Batch(NamedTuple):
@@ -82,38 +84,37 @@ class OnPolicy(Agent):
             extra=self.policy.recalled,
             start=[0.0],
             activation=Tanh,
-            turns=like_value,
+            symmetry=like_value,
         )
-        self._adam = self.optimizer(self.parameters(), eps=1e-5)
+        parameters = list(self.parameters())
+        groups, self._rates = [parameters], [settings.learning_rate]
+        if settings.noise_learning_rate:
+            noise = self.policy.log_noise
+            groups = [[noise], [other for other in parameters if other is not noise]]
+            self._rates.insert(0, settings.noise_learning_rate)
+        self._optimizer = self.optimizer([{"params": group} for group in groups], eps=1e-5)
 
     def update(self, batch: Batch) -> dict[str, float]:
         raise NotImplementedError
 
     def descend(self, loss: Tensor) -> None:
         """One gradient step, of whichever networks the loss depends on."""
-        self._adam.descend(loss)
+        self._optimizer.descend(loss)
 
     def experience(self, segments: Sequence[Segment]) -> list[Aged]:
         """What to learn from, given the new segments."""
         return [Aged(0, segment) for segment in segments]
-
-    def batch_rows(self, new_rows: int) -> int:
-        """In one gradient step."""
-        return new_rows
 
     def learn(self, segments: Sequence[Segment], version: int, progress: float) -> dict[str, float]:
         settings, aged = self.settings, self.experience(segments)
         rollout = Rollout([segment for _, segment in aged])
         ages = np.repeat([age for age, _ in aged], [s.rewards.size for _, s in aged])
         # A row is judged by the lag with which it came, however often it is reused.
-        fresh, new = version - ages - rollout.versions <= settings.max_lag, ages == 0
-        left = 1 - 0.9 * progress
-        self._adam.lr = settings.learning_rate * left
-        if settings.noise_learning_rate:
-            self._adam.own_rates[self.policy.log_noise] = settings.noise_learning_rate * left
-        with quick_products(self, self.batch_rows(int(new.sum()))):
-            figures = self.update(self._prepare(rollout, fresh))
-        figures["learned"] = float(fresh[new].mean())
+        fresh = version - ages - rollout.versions <= settings.max_lag
+        for group, rate in zip(self._optimizer.built.param_groups, self._rates, strict=True):
+            group["lr"] = rate * (1 - 0.9 * progress)
+        figures = self.update(self._prepare(rollout, fresh))
+        figures["learned"] = float(fresh[ages == 0].mean())
         if self.spec.continuous:
             figures["noise"] = self.policy.log_noise.exp().mean().item()
         return figures
@@ -155,7 +156,7 @@ class OnPolicy(Agent):
         doomed = rollout.doomed
         if 0 < doomed.mean() < 0.5 and (usual := np.sqrt(np.mean(advantage[~doomed] ** 2))):
             # At full size, the penalty for one blow-up would drown all else in the rollout.
-            advantage[doomed] = advantage[doomed].clip(min=-_WORST_SURPRISE * usual)
+            advantage[doomed] = advantage[doomed].clip(min=-_WORST_ADVANTAGE * usual)
         return advantage
 
     def minibatches(self, batch: Batch, size: int) -> Iterator[Batch]:
@@ -167,9 +168,9 @@ class OnPolicy(Agent):
             for chosen in order.tensor_split(pieces):
                 yield Batch._make(column.index_select(1, chosen) for column in batch)
 
-    def rows(self, batch: Batch, steering: bool = True) -> Rows:
-        """Without `steering`, no gradient reaches the policy's memory."""
-        with torch.set_grad_enabled(steering):
+    def rows(self, batch: Batch, with_policy: bool = True) -> Rows:
+        """Without `with_policy`, no gradient reaches the policy's memory."""
+        with torch.set_grad_enabled(with_policy):
             recalled, _ = self.policy.recall(batch.observation, batch.memory[0])
         observation, _, *rest, counted = (column.flatten(0, 1) for column in batch)
         return Rows._make([(observation, *recalled), *rest, counted / counted.sum().clamp(min=1)])
@@ -194,9 +195,9 @@ class OnPolicy(Agent):
         log_ratio, penalty = self.weigh(rows)
         return penalty - rows.share @ (log_ratio.exp() * rows.advantage)
 
-    def fit_critic(self, batch: Batch, steps: int) -> float:
-        """Returns the last loss."""
-        rows = self.rows(batch, steering=False)
+    def fit_critic(self, rows: Rows, steps: int) -> float:
+        """Returns the last loss. No gradient reaches the policy's memory."""
+        rows = rows._replace(inputs=tuple(tensor.detach() for tensor in rows.inputs))
         for _ in range(steps):
             self.descend(loss := self.value_loss(rows))
         return loss.item()

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from drlcouple.system.arrays import Array
+from drlcouple_agents.isolation import thread_count
 
 HALF_LOG_TAU = 0.5 * math.log(math.tau)  # of the Gaussian density
 
@@ -29,12 +30,13 @@ class Policy(nn.Module):
 class FrozenPolicy:
     """A policy's own copy, as the server calls it: on NumPy arrays."""
 
-    def __init__(self, policy: Policy, device: torch.device) -> None:
+    def __init__(self, policy: Policy, device: torch.device, threads: int) -> None:
         self._policy, self._device = policy.eval().requires_grad_(False), device
+        self._threads = threads
         self.noise_size, self.memory_size = policy.noise_size, policy.memory_size
 
     def act(self, observation: Array, noise: Array, memory: Array) -> tuple[Array, Array, Array]:
-        with torch.inference_mode():
+        with torch.inference_mode(), thread_count(self._threads):
             inputs = [torch.as_tensor(a, device=self._device) for a in (observation, noise, memory)]
             outputs = self._policy.forward(*inputs)
             action, likelihood, memory = [tensor.cpu().numpy() for tensor in outputs]

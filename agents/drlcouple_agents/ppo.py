@@ -12,11 +12,10 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from drlcouple.agent import Problem
-from drlcouple.agent.experience import Segment
+from drlcouple.agent import Problem, Segment
 from drlcouple.system.arrays import Arrays, under, within
 from drlcouple.system.schema import CountOrAuto, Positive
-from drlcouple_agents.onpolicy import Batch, OnPolicy, OnPolicySettings
+from drlcouple_agents.onpolicy import ONE_STEP_DEFAULTS, Batch, OnPolicy, OnPolicySettings
 from drlcouple_agents.recent import Aged, Recent
 
 _SMALLEST_BATCH, _LARGEST_BATCH = 100, 1024
@@ -31,6 +30,15 @@ class PPOSettings(OnPolicySettings, frozen=True):
     clip: Positive = 0.2
     max_kl: Positive = 0.05
 
+    free_on_resume = OnPolicySettings.free_on_resume | {"batch_size"}
+    one_step_defaults = ONE_STEP_DEFAULTS | {
+        "learning_rate": 1.5e-3,
+        "noise_learning_rate": 0.04,
+        "clip": 0.5,
+        "max_kl": 1.0,
+        "reuse": 2,
+    }
+
 
 class PPO(OnPolicy):
     Settings = PPOSettings
@@ -43,25 +51,22 @@ class PPO(OnPolicy):
     def experience(self, segments: Sequence[Segment]) -> list[Aged]:
         return self._recent.add(segments)
 
-    def batch_rows(self, new_rows: int) -> int:
-        usual = min(max(new_rows // 4, _SMALLEST_BATCH), _LARGEST_BATCH)
-        return min(self.settings.batch_size or usual, new_rows)
-
     def update(self, batch: Batch) -> dict[str, float]:
-        settings, steering, new_rows = self.settings, True, self._recent.new_rows
-        size = self.batch_rows(new_rows)
+        settings, with_policy, new_rows = self.settings, True, self._recent.new_rows
+        usual = min(max(new_rows // 4, _SMALLEST_BATCH), _LARGEST_BATCH)
+        size = min(settings.batch_size or usual, new_rows)
         steps, pieces = round(new_rows / size), self.minibatches(batch, size)
         for _ in range(settings.epochs or min(_USUAL_EPOCHS, -(-_USUAL_STEPS // steps))):
-            results = [self._step(piece, steering) for piece in itertools.islice(pieces, steps)]
+            results = [self._step(piece, with_policy) for piece in itertools.islice(pieces, steps)]
             kl, value_loss = np.mean(results, 0).tolist()
             # Once the policy has moved far enough, only the critic goes on learning.
-            steering &= kl < settings.max_kl
+            with_policy = with_policy and kl < settings.max_kl
         return {"kl": kl, "value_loss": value_loss}
 
-    def _step(self, batch: Batch, steering: bool) -> tuple[float, float]:
-        rows, clip, kl = self.rows(batch, steering), self.settings.clip, 0.0
+    def _step(self, batch: Batch, with_policy: bool) -> tuple[float, float]:
+        rows, clip, kl = self.rows(batch, with_policy), self.settings.clip, 0.0
         loss = value_loss = self.value_loss(rows)
-        if steering:
+        if with_policy:
             log_ratio, penalty = self.weigh(rows)
             ratio = log_ratio.exp()
             clipped = ratio.clamp(1 - clip, 1 + clip)

@@ -9,8 +9,7 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
-from drlcouple.agent import AgentSettings, Problem
-from drlcouple.agent.experience import Segment
+from drlcouple.agent import AgentSettings, Problem, Segment
 from drlcouple.errors import Error
 from drlcouple.system.arrays import Array, Arrays
 from drlcouple.system.schema import Count, CountOrAuto, Fraction
@@ -31,6 +30,10 @@ class QLearningSettings(AgentSettings, frozen=True):
     bins: Annotated[int, Meta(ge=2)] = 8
     edges: dict[str, tuple[float, ...]] = {}  # noqa: RUF012
     warmup_steps: CountOrAuto = 0
+
+    free_on_resume = AgentSettings.free_on_resume | {"learning_rate"}
+    shaping = AgentSettings.shaping | {"bins", "edges"}
+    one_step_defaults = AgentSettings.one_step_defaults | {"warmup_steps": 30}
 
     def for_solvers(self, count: int) -> AgentSettings:
         warmup = self.warmup_steps or max(500, 50 * count)
@@ -82,7 +85,7 @@ class QLearning(Agent):
         cells = table.cells(self.tensor(rollout.observations)).numpy()
         q, visits = table.q.ravel(), table.visits.ravel()
         future = q[cells[rollout.following]].mean(1).max(1).astype(float) + table.level
-        target = rewards + settings.gamma * future * ~rollout.final - table.level
+        target = rewards + settings.gamma * np.where(rollout.final, 0, future) - table.level
         taken = cells[rollout.own, :, table.combination(self.tensor(rollout.actions)).numpy()]
         hit, place, count = np.unique(taken.ravel(), return_inverse=True, return_counts=True)
         error = np.bincount(place, target.repeat(taken.shape[1])) / count - q[hit]

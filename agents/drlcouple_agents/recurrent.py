@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from drlcouple.agent.spec import Spec
+from drlcouple.agent import Spec
 from drlcouple_agents.policy import Policy
-from drlcouple_agents.turning import Images
+from drlcouple_agents.symmetry import Images
 
 MEMORY, SEQUENCE_STEPS = 64, 16  # the defaults of every algorithm that takes an LSTM
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drlcouple.agent.scaling import Scaling
+from drlcouple.agent import Scaling
 from drlcouple.system.arrays import Array, Arrays
 from drlcouple_agents.rollout import Rollout
 
@@ -143,8 +143,8 @@ class Replay:
                 last = np.where(going, successor % self.capacity, last)
             final = columns["final"][last]
             earned = scaling.rewards(columns["reward"][last], final, columns["diverged"][last])
-            reward += going * discount * earned
-            discount = np.where(going, discount * gamma * ~final, discount)
+            reward += np.where(going, discount * earned, 0)
+            discount = np.where(going, np.where(final, 0, discount * gamma), discount)
         return Sample(
             scaling.observations(columns["observation"][rows]),
             columns["action"][rows],

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from drlcouple.agent import Scaling
 from drlcouple.agent.experience import FINAL_ENDS, Segment
-from drlcouple.agent.scaling import Scaling
 from drlcouple.system.arrays import Array
 
 

@@ -12,8 +12,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from drlcouple.agent import Problem
-from drlcouple.agent.spec import Shuffle, Spec
+from drlcouple.agent import Problem, Shuffle, Spec
 from drlcouple.system.schema import Count, Positive
 from drlcouple_agents.critics import Critics
 from drlcouple_agents.networks import Network, gentle_start
@@ -42,7 +41,7 @@ class SquashedPolicy(Policy):
         start = [math.atanh(value) for value in gentle_start(problem.spec, settings.noise)]
         start += [2.0] * size
         self.network = Network(
-            problem, settings, 2 * size, start=start, turns=_like_mean_and_spread
+            problem, settings, 2 * size, start=start, symmetry=_like_mean_and_spread
         )
 
     def forward(
@@ -66,8 +65,8 @@ class SAC(OffPolicy):
         self.targets = self.target_of(self.critics)
         self.policy = SquashedPolicy(problem, settings)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(settings.temperature)))
-        self._critic_adam = self.optimizer(self.critics.parameters())
-        self._policy_adam = self.optimizer([*self.policy.parameters(), self.log_temperature])
+        self._critic_optimizer = self.optimizer(self.critics.parameters())
+        self._policy_optimizer = self.optimizer([*self.policy.parameters(), self.log_temperature])
         # That of a Gaussian whose deviation is `final_noise`, which has to be within reach.
         aim = min(settings.final_noise, settings.noise / 2)
         self._wanted_entropy = self.spec.continuous * (math.log(aim) + 0.5 + HALF_LOG_TAU)
@@ -85,12 +84,12 @@ class SAC(OffPolicy):
             action, entropy = self._sample(batch.following)
             future = self.targets.forward(batch.following, action).amin(1) + temperature * entropy
         loss, error = self.critics.fit(batch, future)
-        self.descend(self._critic_adam, loss, "value_loss")
+        self.descend(self._critic_optimizer, loss, "value_loss")
         if self.updates % self.settings.policy_delay == 0:
             action, entropy = self._sample(batch.observation)
             value = self.critics.forward(batch.observation, action).mean()
             surplus = entropy.mean()
             loss = self.log_temperature * surplus.detach() - value - temperature * surplus
-            self.descend(self._policy_adam, loss, "policy_loss")
+            self.descend(self._policy_optimizer, loss, "policy_loss")
             self.figures["temperature"].append(temperature.item())
         return error

@@ -12,7 +12,7 @@ from drlcouple.agent import Problem
 from drlcouple_agents.networks import Network, Tanh, gentle_start
 from drlcouple_agents.policy import HALF_LOG_TAU
 from drlcouple_agents.recurrent import Recurrent
-from drlcouple_agents.turning import like_action
+from drlcouple_agents.symmetry import like_action
 
 
 class StochasticPolicy(Recurrent):
@@ -29,7 +29,7 @@ class StochasticPolicy(Recurrent):
             extra=self.recalled,
             start=start,
             activation=Tanh,
-            turns=like_action,
+            symmetry=like_action,
         )
         self.log_noise = nn.Parameter(torch.full((spec.continuous,), math.log(settings.noise)))
 
@@ -73,7 +73,10 @@ class StochasticPolicy(Recurrent):
 
     def overshoot(self, outputs: Tensor) -> Tensor:
         """How far the means lie out of bounds, where all samples clip alike and teach nothing."""
-        return (outputs[:, : self._continuous].abs() - 1.1).relu().square().sum(1).mean()
+        excess = outputs[:, : self._continuous].abs() - 1.1
+        if not (excess > 0).any():  # as is usual, and the gradient would cost as much as a layer's
+            return outputs.new_zeros(())
+        return excess.relu().square().sum(1).mean()
 
     def _choice_logs(self, outputs: Tensor) -> list[Tensor]:
         if not self._choices:

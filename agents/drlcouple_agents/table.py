@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drlcouple.agent.spec import Spec
+from drlcouple.agent import Spec
 from drlcouple.errors import Error, MisfitError
 from drlcouple.system.arrays import Array, Arrays, under, within
 from drlcouple.system.schema import suggest
 from drlcouple_agents.greedy import EpsilonGreedy, like_values
-from drlcouple_agents.turning import Mean
+from drlcouple_agents.symmetry import Mean
 
 _MOST_CELLS = 1_000_000
 _ALL_WHOLE = 2**23  # from here on, single precision has no fractions
@@ -101,10 +101,12 @@ class Table(EpsilonGreedy):
         if math.prod(levels) * len(self.combinations) > _MOST_CELLS:
             kinds = list(dict.fromkeys(zip(levels, names, strict=True)))
             listed = ", ".join(f"{n} for {name!r}" for n, name in kinds[:8])
+            if len(kinds) > 8:
+                listed += ", …"
             raise Error(
                 f"qlearning's table would pass {_MOST_CELLS:,} cells: there are "
                 f"{len(self.combinations)} actions and {len(levels)} observed values, whose levels "
-                f"number at least {listed}{', …' * (len(kinds) > 8)}. Observe fewer values, cut "
+                f"number at least {listed}. Observe fewer values, cut "
                 "them more coarsely with agent.bins or agent.edges, or use dqn."
             )
 
@@ -165,7 +167,7 @@ class Table(EpsilonGreedy):
                 f"the saved table needs agent.bins = {bins} and agent.edges = {edges}"
             )
         self.q = arrays["q"].copy()
-        self.visits = np.float32(_INHERITED_VISITS) * (self.q != 0)
+        self.visits = np.where(self.q != 0, _INHERITED_VISITS, 0).astype(np.float32)
         self.level = float(arrays["level"])
         for index, axis in enumerate(self.axes):
             own = within(f"axis{index}", arrays)

@@ -13,7 +13,7 @@ from drlcouple_agents.critics import Critics
 from drlcouple_agents.networks import Network, gentle_start
 from drlcouple_agents.offpolicy import Batch, OffPolicy, OffPolicySettings
 from drlcouple_agents.policy import HALF_LOG_TAU, Policy
-from drlcouple_agents.turning import like_action
+from drlcouple_agents.symmetry import like_action
 
 _SATURATED = 2.5  # beyond this, tanh passes too little gradient for the policy to come back
 
@@ -37,7 +37,9 @@ class DeterministicPolicy(Policy):
         super().__init__()
         self.noise_size, self._noise = problem.spec.continuous, settings.noise
         start = [math.atanh(value) for value in gentle_start(problem.spec, settings.noise)]
-        self.network = Network(problem, settings, self.noise_size, start=start, turns=like_action)
+        self.network = Network(
+            problem, settings, self.noise_size, start=start, symmetry=like_action
+        )
 
     def forward(
         self, observation: Tensor, noise: Tensor, memory: Tensor
@@ -57,8 +59,8 @@ class TD3(OffPolicy):
         self.critics = Critics(problem, settings, settings.critics)
         self.policy = DeterministicPolicy(problem, settings)
         self.targets, self.target_policy = self.target_of(self.critics), self.target_of(self.policy)
-        self._critic_adam = self.optimizer(self.critics.parameters())
-        self._policy_adam = self.optimizer(self.policy.parameters())
+        self._critic_optimizer = self.optimizer(self.critics.parameters())
+        self._policy_optimizer = self.optimizer(self.policy.parameters())
 
     def update(self, batch: Batch) -> Tensor:
         with torch.no_grad():
@@ -66,12 +68,12 @@ class TD3(OffPolicy):
             action = self.target_policy.network.forward(batch.following).tanh() + smoothing
             future = self.targets.forward(batch.following, action.clamp(-1, 1)).amin(1)
         loss, error = self.critics.fit(batch, future)
-        self.descend(self._critic_adam, loss, "value_loss")
+        self.descend(self._critic_optimizer, loss, "value_loss")
         if self.updates % self.settings.policy_delay == 0:
             free = self.policy.network.forward(batch.observation)
             value = self.critics.forward(batch.observation, free.tanh(), 1).mean()
             saturation = (free.abs() - _SATURATED).relu().square().mean()
-            self.descend(self._policy_adam, saturation - value, "policy_loss")
+            self.descend(self._policy_optimizer, saturation - value, "policy_loss")
         return error
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from drlcouple.system.schema import Count, Positive
-from drlcouple_agents.onpolicy import Batch, OnPolicy, OnPolicySettings
+from drlcouple_agents.onpolicy import ONE_STEP_DEFAULTS, Batch, OnPolicy, OnPolicySettings
 
 _ITERATIONS = 10  # of conjugate gradients, and of halving a step that goes too far
 
@@ -19,6 +19,8 @@ class TRPOSettings(OnPolicySettings, frozen=True):
     max_kl: Positive = 0.02
     damping: Positive = 0.1
     critic_steps: Count = 20
+
+    one_step_defaults = ONE_STEP_DEFAULTS | {"max_kl": 0.3}
 
 
 def conjugate_gradients(product: Callable[[Tensor], Tensor], wanted: Tensor) -> Tensor:
@@ -65,4 +67,4 @@ class TRPO(OnPolicy):
                 vector_to_parameters(start + share * step, parameters)
                 if (moved := kl().item()) <= settings.max_kl and self.policy_loss(rows) < loss:
                     break
-        return {"kl": moved, "value_loss": self.fit_critic(batch, settings.critic_steps)}
+        return {"kl": moved, "value_loss": self.fit_critic(rows, settings.critic_steps)}

@@ -37,6 +37,26 @@ class AgentSettings(Struct, frozen=True):
     validate_episodes: Count | None = None
     device: str = "cpu"
 
+    # A change of any other key would change the meaning of what a checkpoint holds.
+    free_on_resume: ClassVar[frozenset[str]] = frozenset(
+        {"steps", "mode", "max_lag", "device", "rollout_steps", "validate_every"}
+    )
+    # Named if they differ when another run's weights do not fit.
+    shaping: ClassVar[frozenset[str]] = frozenset({"algo", "autoencoder"})
+    # Runs that differ only in these are repeats of one experiment.
+    incidental: ClassVar[frozenset[str]] = frozenset({"seed", "steps", "device"})
+    # Where an episode is one step, that step is a whole solve and a run has a few hundred.
+    one_step_defaults: ClassVar[dict[str, Any]] = {
+        "steps": 300,
+        "gamma": 0.0,  # so that a blow-up costs one bad reward, and not a hundred
+        "validate_every": 100,
+        "validate_episodes": 2,
+    }
+
+    def for_one_step(self, count: int) -> AgentSettings:
+        """Comes before `for_solvers` where an episode is one step."""
+        return replace(self, rollout_steps=self.rollout_steps or max(10, count))
+
     def for_solvers(self, count: int) -> AgentSettings:
         """These settings, with those that are 0 chosen for that many solvers."""
         # Advantages need several consecutive steps of each solver.

@@ -13,7 +13,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from drlcouple.agent import AgentSettings, agent_names, find_agent
-from drlcouple.case import defaults
 from drlcouple.case.precice import with_bridge
 from drlcouple.case.settings import TABLES, Case, SolverSettings, TaskSettings
 from drlcouple.errors import Error
@@ -99,11 +98,11 @@ def _agent_settings(
     written: dict[str, Any], changes: dict[str, Any], learning: bool, one_step: bool
 ) -> AgentSettings:
     """[agent], then [agent.ALGO], then the overrides. Other algorithms' keys do not apply."""
-    own = str(written.get("algo", "ppo")).lower()
+    own = str(written.get("algo", AgentSettings().algo)).lower()
     algo = str(changes.get("algo", own)).lower()
 
     def settings(table: dict[str, Any], kind: type[AgentSettings]) -> AgentSettings:
-        beneath = defaults.agent_defaults(algo, kind.__struct_fields__) if one_step else {}
+        beneath = kind.one_step_defaults if one_step else {}
         return convert(beneath | table | {"algo": algo}, kind, "agent")
 
     shared_only = {*written, *changes} <= set(AgentSettings.__struct_fields__)

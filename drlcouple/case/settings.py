@@ -16,7 +16,6 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from drlcouple.agent import AgentSettings, find_agent
-from drlcouple.case import defaults
 from drlcouple.case.precice import PreciceSettings
 from drlcouple.errors import Error
 from drlcouple.system.schema import Count, Finite, Positive
@@ -108,8 +107,8 @@ class Case(Struct, frozen=True):
         agent, task = self.agent, self.task
         if find_agent(agent.algo).choices_only and not task.levels:
             task = replace(task, levels=7)
-        if task.one_step and not agent.rollout_steps:
-            agent = replace(agent, rollout_steps=max(defaults.ROLLOUT_STEPS, count))
+        if task.one_step:
+            agent = agent.for_one_step(count)
         solver = replace(self.solver, count=count)
         return replace(self, solver=solver, task=task, agent=agent.for_solvers(count))
 

@@ -12,13 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from drlcouple.agent import AgentSettings
 from drlcouple.reporting.records import RunRecords
 
 # Okabe and Ito's, which people with any common colour blindness can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 # These say where and for how long a run went, and not what it tried.
 _INCIDENTAL = {
-    *(f"agent.{key}" for key in ("seed", "steps", "device", "threads")),
+    *(f"agent.{key}" for key in AgentSettings.incidental),
     *(f"solver.{key}" for key in ("listen", "launcher", "hosts", "stage")),
 }
 _ENVIRONMENT = re.compile(r"solver\.(.*\.)?env\.", re.DOTALL)  # a preCICE partner has its own
@@ -61,10 +62,10 @@ def shown(key: str, value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _experiment(record: RunRecords) -> dict[str, Any]:
+def _experiment(record: RunRecords, incidental: set[str]) -> dict[str, Any]:
     """Empty keys are left out, since the version that made another run may have lacked them."""
     given = settings(record).items()
-    keys = {key: value for key, value in given if key not in _INCIDENTAL and value not in _EMPTY}
+    keys = {key: value for key, value in given if key not in incidental and value not in _EMPTY}
     # Each seed may start from a run of its own.
     return (
         {"case": ""}
@@ -74,10 +75,12 @@ def _experiment(record: RunRecords) -> dict[str, Any]:
 
 
 def group(records: Sequence[RunRecords]) -> list[Group]:
+    # A run notes what its algorithm declares, since loading the algorithm would load torch.
+    incidental = _INCIDENTAL.union(*(record.header.get("incidental", ()) for record in records))
     experiments: list[dict[str, Any]] = []
     members: list[list[RunRecords]] = []
     for record in records:
-        if (experiment := _experiment(record)) not in experiments:
+        if (experiment := _experiment(record, incidental)) not in experiments:
             experiments.append(experiment)
             members.append([])
         members[experiments.index(experiment)].append(record)
@@ -100,7 +103,7 @@ def _label(own: dict[str, Any], experiments: list[dict[str, Any]]) -> str:
         for key in keys
         if any(other.get(key) != own.get(key) for other in alike)
     ]
-    cases = [case] * any(other["case"] != case for other in experiments)
+    cases = [case] if any(other["case"] != case for other in experiments) else []
     return ", ".join([*cases, str(algo).upper(), *differences[:_NAMED_DIFFERENCES]])
 
 

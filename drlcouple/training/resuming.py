@@ -20,13 +20,6 @@ from drlcouple.store.run import DEFAULT_HOME, Run
 from drlcouple.system.folders import RUN_FILE
 from drlcouple.system.lines import whole_lines
 
-# Any other key of [task] or [agent] would change the meaning of what the checkpoint holds.
-_FREE = {
-    *(f"agent.{key}" for key in ("steps", "mode", "max_lag", "device", "threads", "learning_rate")),
-    *(f"agent.{key}" for key in ("rollout_steps", "batch_size", "updates_per_step")),
-    "agent.validate_every",
-}
-
 
 def _file(case: Case | Path | None) -> Path | None:
     if isinstance(case, Case):
@@ -59,7 +52,9 @@ def resumed_case(run: Run, given: Case | Path | None, overrides: Mapping[str, An
     before, after = run.case(), run.case(dict(overrides))
     # A misspelt design shows only after the first solve.
     renamed = before.task.design and after.task.design and not whole_lines(run.folder / FILE)
-    free = _FREE | {"task.design"} if renamed else _FREE
+    free = {f"agent.{key}" for key in before.agent.free_on_resume}
+    if renamed:
+        free.add("task.design")
     for key, value in before.changes(after).items():
         if key not in free and not key.startswith("solver."):
             raise Error(

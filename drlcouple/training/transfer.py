@@ -11,8 +11,6 @@ from drlcouple.learning.learner import Learner
 from drlcouple.store.run import Run
 from drlcouple.task.interface import Interface
 
-_SHAPING = ("algo", "network", "hidden", "channels", "memory", "autoencoder", "bins", "edges")
-
 
 def transferred(source: Run, interface: Interface, case: Case, code: UserCode) -> Learner:
     start = source.checkpoint()
@@ -23,7 +21,7 @@ def transferred(source: Run, interface: Interface, case: Case, code: UserCode) -
         return Learner(interface.spec, case.agent, code, start)
     except MisfitError:
         theirs, ours = source.case().tables()["agent"], case.tables()["agent"]
-        shared = (key for key in _SHAPING if key in theirs and key in ours)
+        shared = (key for key in ours if key in theirs and key in case.agent.shaping)
         differences = [
             f"agent.{key} is {json.dumps(theirs[key])} there and {json.dumps(ours[key])} here"
             for key in shared

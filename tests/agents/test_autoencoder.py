@@ -1,6 +1,7 @@
 """The autoencoder: what it keeps of a field, how steady its code is, and agents behind it."""
 
 import dataclasses
+from importlib.metadata import EntryPoint
 
 import numpy as np
 import pytest
@@ -11,7 +12,6 @@ from drlcouple.agent import AgentSettings, agent_names, find_agent, onnx_of
 from drlcouple.agent.spec import Part, Shuffle, Spec, Symmetry
 from drlcouple.case.reading import load_case
 from drlcouple.case.usercode import UserCode
-from drlcouple.learning import learner
 from drlcouple.learning.learner import Learner
 from drlcouple.store.checkpoint import Checkpoint
 from drlcouple_agents import autoencoder
@@ -43,6 +43,7 @@ def learner_for(spec, start=None, resume=False, **keys):
 class Mirror:
     """An agent without torch, whose action is what it is shown. It keeps all that it is given."""
 
+    Settings = AgentSettings
     noise_size = memory_size = 0
 
     def __init__(self, problem, settings):
@@ -75,7 +76,7 @@ def mirror(monkeypatch):
         settings = AgentSettings(autoencoder=size, **keys)
         return Learner(spec, settings, UserCode(load_case(None)), start)
 
-    monkeypatch.setattr(learner, "find_agent", lambda name: Mirror)
+    monkeypatch.setattr(EntryPoint, "load", lambda entry: Mirror)
     return make
 
 
@@ -219,7 +220,7 @@ def test_every_algorithm_goes_on_bit_for_bit_from_a_checkpoint(tmp_path, algo, n
 def test_the_manuals_plug_in_algorithm_learns_behind_it(monkeypatch):
     scope, rng = {}, np.random.default_rng(0)
     exec(file_in("agents.md", "reinforce.py"), scope)
-    monkeypatch.setattr(learner, "find_agent", lambda name: scope["Reinforce"])
+    monkeypatch.setattr(EntryPoint, "load", lambda entry: scope["Reinforce"])
     settings = scope["ReinforceSettings"](autoencoder=8, gamma=0.0, learning_rate=0.003)
     learning = Learner(SPEC, settings, UserCode(load_case(None)))
     for _ in range(30):

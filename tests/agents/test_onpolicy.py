@@ -14,7 +14,6 @@ from drlcouple.agent.spec import Part, Spec
 from drlcouple.case.reading import load_case
 from drlcouple_agents import OffPolicy
 from drlcouple_agents.networks import Tanh
-from drlcouple_agents.products import quick_products
 from drlcouple_agents.recent import Recent
 from drlcouple_agents.rollout import Rollout
 from drlcouple_agents.trpo import conjugate_gradients
@@ -154,8 +153,3 @@ def test_a_rollout_marks_what_its_segments_do():
 def test_the_quick_paths_keep_single_precision():
     values = torch.linspace(-6, 6, 512 * 128).view(512, 128)
     torch.testing.assert_close(Tanh()(values), values.tanh(), rtol=0, atol=5e-7)
-    layer, precision = torch.nn.Linear(128, 128), torch.get_float32_matmul_precision()
-    with quick_products(layer, len(values)):
-        quick = layer(values)
-    torch.testing.assert_close(quick, layer(values), rtol=0, atol=2e-5)
-    assert torch.get_float32_matmul_precision() == precision

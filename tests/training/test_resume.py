@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from click.testing import CliRunner
 
 import drlcouple
@@ -23,7 +22,6 @@ from drlcouple.cli.cluster import submit
 from drlcouple.cli.training import train
 from drlcouple.evaluation.evaluate import evaluate
 from drlcouple.store.run import Run
-from drlcouple_agents.adam import Adam
 from running import CLI, SMALL, cli, python, rows, toy, train_on, wait_until, write_case
 from teaching import answered, make_learner, saved
 
@@ -51,17 +49,6 @@ def test_a_restored_learner_goes_on_bit_for_bit(tmp_path, algo):
     resumed = learn(second, late)
     np.testing.assert_equal(resumed.weights, straight.weights)
     assert (resumed.version, resumed.steps) == (6, 72)
-
-
-def test_adam_is_torchs():
-    weights = [torch.linspace(-1, 2, 5).requires_grad_() for _ in range(2)]
-    optimizers = Adam(weights[:1], lr=0.1), torch.optim.Adam(weights[1:], lr=0.1)
-    for weight, optimizer in zip(weights, optimizers, strict=True):
-        for _ in range(5):
-            optimizer.zero_grad()
-            weight.sin().sum().backward()
-            optimizer.step()
-    torch.testing.assert_close(*weights)
 
 
 def test_a_finished_run_stays_as_it_is_or_goes_further(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from drlcouple.agent.spec import Shuffle, Spec
+from drlcouple.agent import Shuffle, Spec
 
 # How a network's outputs change when the action does: (where each comes from, its sign).
 Rule = Callable[[Spec, Shuffle], tuple[Sequence[int], Sequence[int]]]
@@ -61,7 +61,7 @@ class Images(nn.Module):
 
 
 class Mean(nn.Module):
-    """Turns the outputs for each image back, and averages them."""
+    """Mirrors the outputs for each image back, and averages them."""
 
     index: Tensor
     weight: Tensor
@@ -76,5 +76,5 @@ class Mean(nn.Module):
         self.register_buffer("weight", images.sign[index] / self._count, persistent=False)
 
     def forward(self, outputs: Tensor) -> Tensor:
-        turned = outputs.view(-1, len(self.index)).index_select(1, self.index) * self.weight
-        return turned.view(-1, self._count, outputs.shape[1]).sum(1)
+        mirrored = outputs.view(-1, len(self.index)).index_select(1, self.index) * self.weight
+        return mirrored.view(-1, self._count, outputs.shape[1]).sum(1)
