@@ -62,4 +62,5 @@ class Checkpoint:
                         groups[group][name] = file.get_tensor(key)
         except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
             raise Error(f"{path} is damaged, or is not a drlcouple checkpoint: {error}") from None
+        groups["state"] = migration.state(groups["state"], version)
         return cls(facts, **groups)

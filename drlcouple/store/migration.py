@@ -5,14 +5,18 @@ Each file states its own format, since resuming an old run replaces its files on
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from drlcouple.errors import Error
+from drlcouple.system.arrays import Arrays
 
 FORMAT = 2
+_OLD_ADAM_KEY = re.compile(r"((?:.*/)?optimizer\d+)/(mean|square|steps)(\d+)")
+_TORCH_NAMES = {"mean": "exp_avg", "square": "exp_avg_sq", "steps": "step"}
 
 
 def check(version: object, file: Path) -> None:
@@ -36,6 +40,18 @@ def facts(table: dict[str, Any], version: int) -> dict[str, Any]:
     if version < 2 and not dict(table["interface"]).get("seed_ranges"):
         return table | {"edition": ""}
     return table
+
+
+def state(arrays: Arrays, version: int) -> Arrays:
+    """Format 1 had an Adam of its own, with other names for the arrays of torch's."""
+    if version >= 2:
+        return arrays
+    return {_torch_key(key): array for key, array in arrays.items()}
+
+
+def _torch_key(key: str) -> str:
+    old = _OLD_ADAM_KEY.fullmatch(key)
+    return f"{old[1]}/{old[3]}/{_TORCH_NAMES[old[2]]}" if old else key
 
 
 def earlier_rows(folder: Path, table: str) -> Iterator[tuple[float, ...]]:

@@ -32,6 +32,11 @@ def contents(run):
     return {path: path.read_bytes() for path in files}
 
 
+def optimizer_state(run):
+    state = Run(run).checkpoint(last=True, state=True).state
+    return {key: array for key, array in state.items() if "optimizer" in key}
+
+
 def test_an_old_run_is_used_as_it_was_and_left_as_it_is(run, tmp_path):
     before, policy = contents(run), drlcouple.load_policy(run)
     for line in (run / "controls.jsonl").read_text().splitlines():
@@ -56,7 +61,13 @@ def test_an_old_run_is_used_as_it_was_and_left_as_it_is(run, tmp_path):
 def test_an_old_run_resumes(run):
     before, validated = rows(run), rows(run, "validation")
     rewards = tables.read(run, "rewards").tolist()
+    adam = optimizer_state(run)
     train_on(command(run), run, resume=True, agent__steps=96)
+    later = optimizer_state(run)
+    assert {key: later[key].shape for key in adam} == {key: adam[key].shape for key in adam}
+    steps = [key for key in adam if key.endswith("/step")]
+    assert all(later[key] >= adam[key] for key in steps)
+    assert any(later[key] > adam[key] for key in steps) or Run(run).case().agent.algo == "qlearning"
     assert rows(run)[: len(before)] == before
     assert rows(run, "validation")[: len(validated)] == validated
     assert Run(run).checkpoint(last=True).facts.steps == 96
