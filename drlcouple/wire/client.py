@@ -14,6 +14,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from drlcouple.errors import LinkError
+from drlcouple.system.arrays import Arrays
 from drlcouple.wire import protocol
 from drlcouple.wire.address import INSTANCE_VARIABLE, Address
 from drlcouple.wire.channel import Channel, SharedChannel
@@ -69,7 +70,7 @@ class Link:
 
     def _request(
         self, header: Mapping[str, Any], arrays: Mapping[str, ArrayLike] | None = None
-    ) -> protocol.Arrays | None:
+    ) -> Arrays | None:
         """The controls, if that is what the server answers."""
         assert self._channel
         try:
