@@ -95,7 +95,7 @@ def cost(frames: Array, grid: tuple[int, int], algo: str, size: int) -> float:
         actor, noise = learner.actor, np.zeros((1, 1), np.float32)
         for seen in segment.observations[:-1]:
             actor.policy.act(actor.scaling.observations(seen), noise, segment.memories[0])
-        learner.submit([segment])
+        learner.learn([segment])
     return 1000 * (time.process_time() - start) / timed
 
 

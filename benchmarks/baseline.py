@@ -4,31 +4,26 @@ from __future__ import annotations
 
 from drlcouple.errors import Error
 from drlcouple.server.collector import Collector
-from drlcouple.task.episode import Episode, Plan
+from drlcouple.task.ends import Ending
+from drlcouple.task.episode import Episode, Plan, Step
+from drlcouple.task.listeners import Listener
 
 
-class Baseline:
-    """Directs a collector through the same episode again and again."""
+class Baseline(Listener):
+    """Plays the same episode again and again."""
 
     def __init__(self, collector: Collector, horizon: int | None) -> None:
-        self._collector = collector
-        self._plan = Plan("test", (0,), horizon, baseline=True)
+        self._collector, self._plan = collector, Plan("test", (0,), horizon)
         self._wanted = 0
 
     def play(self, steps: int) -> None:
         self._wanted = steps
         while self._wanted > 0:
-            self._collector.turn(self)
+            self._collector.turn(lambda slot: self._plan, [self])
 
-    def plan(self, slot: int) -> Plan:
-        return self._plan
-
-    def actor(self, episode: Episode) -> None:
-        pass
-
-    def stepped(self, episode: Episode) -> None:
+    def stepped(self, episode: Episode, step: Step) -> None:
         self._wanted -= 1
 
-    def ended(self, episode: Episode) -> None:
-        if episode.steps != self._plan.horizon or episode.end != "truncated":
-            raise Error(f"an episode ended as {episode.end} at step {episode.steps}")
+    def ended(self, episode: Episode, ending: Ending) -> None:
+        if ending.cause.kind != "limit":
+            raise Error(f"an episode ended as {ending.end} at step {ending.steps}")

@@ -17,7 +17,6 @@ from drlcouple.case.reading import load_case
 from drlcouple.learning.actor import Actor
 from drlcouple.learning.learner import Learner
 from drlcouple.system.arrays import Array
-from drlcouple.task.episode import Episode, Plan
 
 CASE = example("cylinder")
 Controller = Callable[[Array], float]  # from the probes to an action in [−1, 1]
@@ -98,10 +97,9 @@ def judged(controller: Controller) -> tuple[float, float]:
 
 def _controller(actor: Actor) -> Controller:
     def act(probes: Array) -> float:
-        episode.observation = probes[None]
-        return float(actor.decide([episode], slots=0)[0].action.item())
+        return float(actor.policy.act(actor.scaling.observations(probes[None]), *rest)[0].item())
 
-    episode = Episode(Plan("test", (0,), None), 0)
+    rest = np.zeros((1, actor.policy.noise_size), np.float32), np.zeros((1, 0), np.float32)
     return act
 
 

@@ -23,12 +23,12 @@ from benchmarks.figures import each, table
 from benchmarks.peer import NAME
 from benchmarks.runs import gymnasium_keys, last_return
 from drlcouple.case.reading import load_case
-from drlcouple.task.episode import Episode, Plan
+from drlcouple.task.episode import Plan
 
 PEER = "peer"
 SIDES = (PEER, "sync", "async")
 # Those of `eval`
-TEST_SEEDS = [Episode(Plan("test", (index,), None), 0).seed for index in range(20)]
+TEST_SEEDS = [Plan("test", (index,)).draw()[0] for index in range(20)]
 
 
 class Contest(NamedTuple):

@@ -7,10 +7,11 @@ import numpy as np
 import zmq
 
 import drlcouple
+from drlcouple.system.arrays import Arrays
 from drlcouple.wire import protocol
 
 
-def solve(signals: protocol.Arrays) -> None:
+def solve(signals: Arrays) -> None:
     with drlcouple.connect({"jet": drlcouple.Box(-1, 1)}) as link:
         for episode in link:
             while episode.exchange(signals):
@@ -28,7 +29,7 @@ def echo(frame: bytes, endpoint: str) -> None:
 
 
 if __name__ == "__main__":
-    sent: protocol.Arrays = {"values": np.arange(float(sys.argv[1])), "reward": np.array(1.0)}
+    sent: Arrays = {"values": np.arange(float(sys.argv[1])), "reward": np.array(1.0)}
     if sys.argv[2:]:
         echo(protocol.encode({"type": "signals"}, sent), sys.argv[2])
     else:

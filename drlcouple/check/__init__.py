@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import shutil
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,16 +11,17 @@ from drlcouple.case.settings import Case
 from drlcouple.case.usercode import UserCode
 from drlcouple.check.experiment import Experiment
 from drlcouple.check.findings import Finding, diagnose
-from drlcouple.check.player import Player, WatchedTask
+from drlcouple.check.player import Player
 from drlcouple.check.summary import measurements, verdict
 from drlcouple.check.timing import Timing, restarts
 from drlcouple.errors import Error
 from drlcouple.launch.launcher import make_launcher
 from drlcouple.launch.preparation import solver_count
-from drlcouple.server import failures
 from drlcouple.server.startup import collecting
 from drlcouple.server.trial import trial_horizon
 from drlcouple.system.processes import scratch_folder
+from drlcouple.task.kinds import make_task
+from drlcouple.task.task import Task
 
 
 class Result(NamedTuple):
@@ -35,18 +34,19 @@ def check_case(case: Case, seconds: float = 60.0) -> Result:
 
     The solver's log is kept if anything is wrong.
     """
-    task = WatchedTask(case, UserCode(case))
+    task = make_task(case, UserCode(case))
     logs = Path(tempfile.mkdtemp(prefix="drlcouple-check-"))
     try:
         experiment = _run(case, task, seconds, logs)
     except BaseException as error:
-        if not (isinstance(error, Error) and str(logs) in str(error)):
-            shutil.rmtree(logs, ignore_errors=True)
+        if isinstance(error, Error) and any(log.stat().st_size for log in logs.iterdir()):
+            raise Error(f"{error}\nThe solver's log is in {logs}") from None
+        shutil.rmtree(logs, ignore_errors=True)
         raise
     findings, paragraphs = diagnose(experiment), list[str]()
     if experiment.traces[0].steps:
         timing = Timing.of(experiment)
-        findings += restarts(experiment, timing, logs / "check-0.log")
+        findings += restarts(experiment, timing)
         paragraphs += measurements(case, experiment, timing)
     if all(finding.level == "note" for finding in findings) or not any(logs.iterdir()):
         shutil.rmtree(logs, ignore_errors=True)
@@ -55,25 +55,15 @@ def check_case(case: Case, seconds: float = 60.0) -> Result:
     return Result(findings, "\n\n".join([*paragraphs, *verdict(findings)]))
 
 
-def _run(case: Case, task: WatchedTask, seconds: float, logs: Path) -> Experiment:
-    with scratch_folder() as folder, _without_warnings():
+def _run(case: Case, task: Task, seconds: float, logs: Path) -> Experiment:
+    with scratch_folder() as folder:
         launcher = None
         if case.solver.command:
             # The one solver gets the threads that it would have in training, to be timed fairly.
             launcher = make_launcher(case, solver_count(case), folder, logs, "check")
         with collecting(case, task, 1, launcher) as collector:
+            collector.failures.warnings_left = 0  # the findings describe failed episodes
             horizon = trial_horizon(case.task.episode_steps, 0)
-            experiment = Experiment(Player(collector, task, case.agent.seed, horizon), seconds)
+            experiment = Experiment(Player(collector, case.agent.seed, horizon), seconds)
             experiment.run()
     return experiment
-
-
-@contextlib.contextmanager
-def _without_warnings() -> Iterator[None]:
-    """The findings describe failed episodes, so nothing else should."""
-    logger = failures.log
-    before, logger.disabled = logger.disabled, True
-    try:
-        yield
-    finally:
-        logger.disabled = before

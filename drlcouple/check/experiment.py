@@ -46,7 +46,11 @@ class Experiment:
 
     @property
     def actions(self) -> Actions:
-        return self.task.declaration.actions
+        return self._player.declaration.actions
+
+    @property
+    def interval(self) -> float | None:
+        return self._player.declaration.interval
 
     def run(self) -> None:
         log.info("Playing a few episodes on one solver.")
@@ -94,7 +98,7 @@ class Experiment:
         def enough(trace: Trace) -> bool:
             spent = sum(trace.step_seconds)
             full = spent >= self._seconds / _LONG_EPISODES or trace.kept_bytes > _KEPT_BYTES
-            return full and trace.steps >= _LEAST_STEPS - (spent > _SLOW_SECONDS)
+            return full and trace.steps >= (2 if spent > _SLOW_SECONDS else _LEAST_STEPS)
 
         first = self._play(
             Trace("neutral controls", rows=[]), 0, lambda _: self.actions.neutral, enough

@@ -1,35 +1,25 @@
-"""Directs the collector through one scripted episode at a time."""
+"""Plays one scripted episode at a time, as its controller and its listener."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
-
-import numpy as np
+from collections.abc import Callable, Sequence
 
 from drlcouple.check.traces import REWARD, Key, Row, Trace
 from drlcouple.server.collector import Collector
-from drlcouple.system.arrays import Arrays
-from drlcouple.task.design import read_design
-from drlcouple.task.episode import Episode, Plan
-from drlcouple.task.task import Declaration, Task
+from drlcouple.system.arrays import Array, Arrays
+from drlcouple.task.ends import Ending
+from drlcouple.task.episode import Decision, Episode, Plan, Step
+from drlcouple.task.listeners import Listener
+from drlcouple.task.task import Declaration
 
 
-class WatchedTask(Task):
-    """Remembers the latest signals, which an episode does not keep if they are not finite."""
+class Player(Listener):
+    declaration: Declaration  # of the solver, once it has been offered an episode
 
-    signals: Arrays
-    declaration: Declaration
-
-    def check(self, declaration: Declaration, signals: Arrays) -> None:
-        self.declaration, self.signals = declaration, signals
-        super().check(declaration, signals)
-
-
-class Player:
-    def __init__(self, collector: Collector, task: WatchedTask, seed: int, horizon: int) -> None:
-        self._collector, self.task, self._seed, self.horizon = collector, task, seed, horizon
-        self._plan: Plan | None = None
+    def __init__(self, collector: Collector, seed: int, horizon: int) -> None:
+        self._collector, self.task = collector, collector.task
+        self._seed, self.horizon = seed, horizon
         self._trace = Trace("")
         self._peer: bytes | None = None  # the link of the last episode, if that went well
         self._asked = time.monotonic()
@@ -42,34 +32,22 @@ class Player:
         enough: Callable[[Trace], bool],
     ) -> None:
         """Play training's episode `number`, with `controls(step)`, until it ends or is `enough`."""
-        collector, self._trace = self._collector, trace
-        self._plan = Plan("train", (self._seed, 0, number), self.horizon, record=True)
+        self._trace, self._controls, self._enough = trace, controls, enough
+        plan = Plan("train", (self._seed, 0, number), self.horizon, self)
         while not trace.end:
-            collector.turn(self)
-            for slot in list(collector.ready):
-                self._answer(collector.episodes[slot], controls, enough)
+            self._collector.turn(lambda slot: None if trace.end else plan, [self])
 
-    def _answer(
-        self, episode: Episode, controls: Callable[[int], Arrays], enough: Callable[[Trace], bool]
-    ) -> None:
-        trace = self._trace
-        if not episode.steps:
-            peer = self._collector.roster.slots[episode.slot].peer
-            trace.restarted, self._peer = self._peer not in (None, peer), peer
-            trace.reset_seconds = time.monotonic() - self._asked
-            trace.add(self._observed(episode))
-        if episode.steps and enough(trace):
-            trace.end = "cut"
-            self._collector.abandon(episode)
-        else:
-            episode.controls = controls(episode.steps)
-            self._collector.act(episode, None)  # without an action, it sends those
+    def decide(self, episodes: Sequence[Episode]) -> dict[Episode, Decision | None]:
+        [episode] = episodes
+        stop = episode.steps and self._enough(self._trace)
+        decision = None if stop else Decision(self._controls(episode.steps))
         self._asked = time.monotonic()
+        return {episode: decision}
 
-    def _observed(self, episode: Episode) -> Row:
+    def _observed(self, observation: Array) -> Row:
         """The newest frame, in its parts. Each has a first axis for the agents."""
-        interface, observation = self.task.interface, episode.observation
-        assert interface and observation is not None
+        interface = self.task.interface
+        assert interface
         start, row = observation.shape[1] - sum(part.size for part in interface.spec.parts), {}
         # The rest are the controls. Where nothing is observed, one part stands in.
         for part in interface.spec.parts[: len(interface.observe) or 1]:
@@ -77,36 +55,29 @@ class Player:
             row[Key("observed", part.name)] = values.reshape(len(observation), *part.shape)
         return row
 
-    # What the collector asks
+    def started(self, episode: Episode, step: Step) -> None:
+        trace, peer = self._trace, self._collector.slots[episode.slot].peer
+        self.declaration = episode.declaration
+        trace.restarted, self._peer = self._peer not in (None, peer), peer
+        trace.reset_seconds = time.monotonic() - self._asked
+        trace.add(self._observed(step.observation))
 
-    def plan(self, slot: int) -> Plan | None:
-        return None if self._collector.episodes else self._plan
-
-    def actor(self, episode: Episode) -> None:
-        pass
-
-    def stepped(self, episode: Episode) -> None:
-        if not episode.trajectory:  # the step that diverged
-            return
-        step, trace = episode.trajectory.pop(), self._trace
-        if self.task.settings.design:
-            read_design(self.task.settings, self.task.signals, episode.controls)  # or it raises
-        trace.steps = episode.steps
-        trace.step_seconds.append(time.monotonic() - self._asked)
-        signals = {Key("signal", name): array for name, array in self.task.signals.items()}
-        trace.add(signals | self._observed(episode) | {REWARD: step["rewards"]})
-
-    def ended(self, episode: Episode) -> None:
+    def stepped(self, episode: Episode, step: Step) -> None:
         trace = self._trace
-        if episode.end is None:  # the solver left, and the next one is offered the same episode
+        trace.steps = step.number
+        trace.step_seconds.append(time.monotonic() - self._asked)
+        signals = {Key("signal", name): array for name, array in step.signals.items()}
+        trace.add(signals | self._observed(step.observation) | {REWARD: step.reward.squeeze()})
+
+    def ended(self, episode: Episode, ending: Ending) -> None:
+        trace, cause = self._trace, ending.cause
+        if ending.again and not ending.end:  # the solver left, and the next is offered the episode
             trace.gaps, trace.extents, trace.rows = [], {}, None if trace.rows is None else []
+            trace.restart_reason = cause.text if cause.kind == "left" else ""
             return
-        trace.end, self._asked = episode.end, time.monotonic()
-        if not trace.failed:
-            return
-        roster, trace.cause, self._peer = self._collector.roster, episode.cause, None
-        trace.log = roster.describe(roster.slots[episode.slot], "").partition("\n")[2]
-        reward = self.task.settings.reward
-        if episode.cause.startswith(f"signal {reward!r} is not finite"):
-            others = (array for name, array in self.task.signals.items() if name != reward)
-            trace.bad_reward = all(np.isfinite(array).all() for array in others)
+        trace.end, self._asked = ending.end or "cut", time.monotonic()
+        if trace.failed:
+            trace.cause, self._peer = cause.text, None
+            solvers = self._collector.solvers
+            trace.log = solvers.supervisor.log_tail(solvers.slots[episode.slot])
+            trace.bad_reward = cause.not_finite == (self.task.settings.reward,)

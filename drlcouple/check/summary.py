@@ -28,7 +28,7 @@ def measurements(case: Case, experiment: Experiment, timing: Timing) -> Iterator
     yield _table(["control", "shape", "range", "neutral"], list(_controls(experiment)))
     yield _table(["signal", "shape", "under neutral", "under control", ""], _signals(experiment))
     facts = [f"The solver starts in {duration(timing.start)}."]
-    interval = experiment.task.declaration.interval
+    interval = experiment.interval
     simulated = f" of {interval:g} in simulated time" if interval else ""
     facts.append(f"A control step{simulated} takes {duration(timing.step)}.")
     if experiment.replay:
@@ -94,8 +94,10 @@ def _signals(experiment: Experiment) -> list[list[str]]:
         if key.kind == "signal":
             picks = [t for t in task.interface.observe if key.name in (t, Pick(t).signal)]
             uses = ["observed" if text == key.name else f"observed as {text}" for text in picks]
-            uses += ["the reward"] * (key.name == task.settings.reward)
-            uses += ["the design"] * (key.name in design)
+            if key.name == task.settings.reward:
+                uses.append("the reward")
+            if key.name in design:
+                uses.append("the design")
         elif key == REWARD and task.computes_reward:
             uses = ["the reward"]
         elif key.name in task.interface.observe and task.settings.one_step:

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import re
 import statistics
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from drlcouple.check.experiment import Experiment
 from drlcouple.check.findings import Finding
 from drlcouple.server.trial import VALIDATION_SHARE
 from drlcouple.system.wording import duration
-
-_REASON = re.compile(rb"the next episode needs a new process: (.*)")
 
 
 class Timing(NamedTuple):
@@ -36,16 +32,14 @@ class Timing(NamedTuple):
         return self.reset + self.episode_steps * self.step
 
     def run(self, steps: int, solvers: int, validated: bool) -> float:
-        episodes = steps * (1 + VALIDATION_SHARE * validated) / self.episode_steps
+        episodes = steps * (1 + VALIDATION_SHARE if validated else 1) / self.episode_steps
         return self.start + episodes * self.episode / solvers
 
 
-def restarts(experiment: Experiment, timing: Timing, log: Path) -> Iterator[Finding]:
-    """An adapter that falls back to restarting gives its reason in the solver's log."""
-    if not any(trace.restarted for trace in experiment.traces):
+def restarts(experiment: Experiment, timing: Timing) -> Iterator[Finding]:
+    if not (restarted := [trace for trace in experiment.traces if trace.restarted]):
         return
-    reason = _REASON.search(log.read_bytes()) if log.exists() else None
-    why = f": {reason[1].decode(errors='replace').strip()}" if reason else ""
+    why = f": {restarted[0].restart_reason}" if restarted[0].restart_reason else ""
     yield Finding(
         "note",
         f"Each episode needs a new process{why}.",

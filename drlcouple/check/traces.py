@@ -71,6 +71,7 @@ class Trace:
     log: str = ""  # the end of the solver's log at a failure
     bad_reward: bool = False  # the reward failed while the other signals were finite
     restarted: bool = False  # another process played the episode before
+    restart_reason: str = ""  # as that process gave it in its goodbye
     reset_seconds: float = 0.0
     step_seconds: list[float] = field(default_factory=list)
 

@@ -46,7 +46,7 @@ def submit(
 ) -> None:
     """Train CASE in a Slurm job that queues itself again until the run is complete."""
     from drlcouple.launch.cluster.batch import batch_script, job_options
-    from drlcouple.store.run import DEFAULT_HOME, Run
+    from drlcouple.store.folder import DEFAULT_HOME, new_folder
     from drlcouple.training.submitting import queue, vetted
 
     loaded, out = vetted(case, out, overrides(assignments, options), init_from, resume)
@@ -60,7 +60,7 @@ def submit(
         return
     if not shutil.which("sbatch"):
         raise Error("there is no sbatch on PATH: `submit` needs Slurm. Elsewhere, use `train`.")
-    run = (out or Run.new_folder(loaded)).absolute()
+    run = (out or new_folder(loaded)).absolute()
     number = queue(run, batch_script(run, job, train, requeues), resume)
     log = shlex.quote(str(run / "logs" / "slurm.log"))
     click.echo(f"Submitted job {number}. Run folder: {run}")

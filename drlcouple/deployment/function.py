@@ -13,7 +13,8 @@ from drlcouple.errors import Error, SolverError
 from drlcouple.learning.frozen import Frozen
 from drlcouple.system.arrays import Arrays
 from drlcouple.task.episode import Episode, Plan
-from drlcouple.task.task import Declaration, Task
+from drlcouple.task.kinds import make_task
+from drlcouple.task.task import Declaration
 from drlcouple.wire import protocol
 from drlcouple.wire.controls import as_received, read_controls
 
@@ -34,9 +35,8 @@ class CallablePolicy:
     def reset(self) -> None:
         """Start a new episode."""
         frozen = self._frozen
-        self._task = Task(frozen.case, frozen.code, frozen.interface)
-        self._episode = Episode(Plan("test", (0,), None), slot=0)
-        self._declaration: Declaration | None = None
+        self._task = make_task(frozen.case, frozen.code, frozen.interface)
+        self._episode: Episode | None = None
 
     def __call__(self, signals: Mapping[str, ArrayLike]) -> dict[str, Any]:
         """The controls as a solver would get them. Only observed signals have to be there."""
@@ -44,7 +44,6 @@ class CallablePolicy:
             raise Error(f"a policy takes signals by name, in a dict; it observes {self.observe}")
         if self._task.settings.one_step:
             self.reset()
-        task, episode = self._task, self._episode
         read = {pick.source(signals) for pick in self._frozen.observer.picks}
         arrays = protocol.decode(
             protocol.encode({"type": "signals"}, {n: signals[n] for n in read & signals.keys()})
@@ -53,17 +52,14 @@ class CallablePolicy:
             if not np.isfinite(array).all():
                 raise Error(f"signal {name!r} is not finite")
         try:
-            declaration = self._declaration or self._declare(arrays, signals)
-            task.check(declaration, arrays)
-            last = episode.controls or declaration.actions.neutral
-            episode.observation = task.observe(declaration, arrays, last, episode.observation)
+            episode = self._episode or Episode(Plan("test", (0,)), self._declare(arrays, signals))
+            self._task.check(episode.declaration, arrays)
+            episode.add(episode.observe(self._task, arrays))
         except SolverError as error:
             raise Error(f"these signals are not from a solver like the run's: {error}") from None
-        self._declaration = declaration
-        [decision] = self._frozen.actor.decide([episode], slots=1)
-        episode.controls = declaration.actions.controls(decision.action)
-        episode.memory = decision.memory
-        return as_received({name: value.copy() for name, value in episode.controls.items()})
+        self._episode = episode
+        episode.pending = decision = self._frozen.actor.decide([episode])[episode]
+        return as_received({name: value.copy() for name, value in decision.controls.items()})
 
     def _declare(self, arrays: Arrays, given: Mapping[str, Any]) -> Declaration:
         # With every name at hand, a missing signal's error can suggest the nearest.

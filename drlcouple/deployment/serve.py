@@ -12,13 +12,13 @@ from typing import Any
 
 import filelock
 
-from drlcouple.errors import Error, SolverError
-from drlcouple.learning.actor import Actor
 from drlcouple.learning.frozen import Frozen
 from drlcouple.server.collector import Collector
 from drlcouple.server.startup import collecting
+from drlcouple.task.ends import Ending
 from drlcouple.task.episode import Episode, Plan
-from drlcouple.task.task import Declaration, Task
+from drlcouple.task.kinds import make_task
+from drlcouple.task.listeners import Listener
 
 # What suited training would cut a production run short, or open a port that nobody asked for.
 _UNLESS_SET = {
@@ -31,20 +31,11 @@ _UNLESS_SET = {
 log = logging.getLogger(__name__)
 
 
-class _SharedTask(Task):
-    def admit(self, hello: Mapping[str, Any]) -> Declaration:
-        """A solver with the wrong controls must not end the runs of the others."""
-        try:
-            return super().admit(hello)
-        except Error as error:
-            raise SolverError(str(error)) from None
-
-
-class _Operator:
+class _Operator(Listener):
     """Gives an episode to any solver that asks, but never restarts one against its will."""
 
     def __init__(self, collector: Collector, frozen: Frozen) -> None:
-        self._collector, self._roster, self._actor = collector, collector.roster, frozen.actor
+        self._collector, self._solvers, self._actor = collector, collector.solvers, frozen.actor
         task = frozen.case.task
         self._horizon = task.episode_steps
         output = task.fixed_params.get("output")
@@ -52,28 +43,13 @@ class _Operator:
         if self._output:
             self._output.mkdir(parents=True, exist_ok=True)
         self._episodes, self._folders = itertools.count(), itertools.count()
-        self._over: list[tuple[Episode, bytes]] = []
         self._connected = 0
 
     def turn(self) -> None:
-        self._collector.turn(self)
-        while self._over:
-            self._send_away(*self._over.pop())
-        if self._connected != self._roster.connected:
-            self._connected = self._roster.connected
+        self._collector.turn(self._plan, [self])
+        if self._connected != self._solvers.connected:
+            self._connected = self._solvers.connected
             log.info("Solvers connected: %d", self._connected)
-
-    def _send_away(self, episode: Episode, peer: bytes) -> None:
-        slot = self._roster.slots[episode.slot]
-        if slot.peer != peer:  # it has left by itself
-            return
-        self._collector.idle.discard(slot.index)
-        if episode.end == "diverged":
-            self._roster.refuse(slot, f"it diverged at step {episode.steps}: {episode.cause}")
-        elif not episode.steps:
-            self._roster.refuse(slot, "its episode ended before the first step")
-        else:
-            self._roster.dismiss(slot)
 
     def _new_folder(self, parent: Path) -> Path:
         while True:
@@ -82,20 +58,21 @@ class _Operator:
                 log.info("A solver writes into %s", folder)
                 return folder
 
-    def plan(self, slot: int) -> Plan:
+    def _plan(self, slot: int) -> Plan:
         output = self._new_folder(self._output) if self._output else None
-        return Plan("test", (next(self._episodes),), self._horizon, output=output, rewarded=False)
+        key = (next(self._episodes),)
+        return Plan("test", key, self._horizon, self._actor, output, rewarded=False)
 
-    def actor(self, episode: Episode) -> Actor:
-        return self._actor
-
-    def stepped(self, episode: Episode) -> None:
-        pass
-
-    def ended(self, episode: Episode) -> None:
-        peer = self._roster.slots[episode.slot].peer
-        if peer and (episode.end == "diverged" or episode.steps in (0, self._horizon)):
-            self._over.append((episode, peer))
+    def ended(self, episode: Episode, ending: Ending) -> None:
+        slot = self._solvers.slots[episode.slot]
+        if slot.state != "idle":  # it has left by itself
+            return
+        if ending.end == "diverged":
+            self._solvers.refuse(slot, f"it diverged at step {ending.steps}: {ending.cause.text}")
+        elif not ending.steps:
+            self._solvers.refuse(slot, "its episode ended before the first step")
+        elif ending.steps == self._horizon:
+            self._solvers.dismiss(slot)
 
 
 def serve_policy(
@@ -103,7 +80,7 @@ def serve_policy(
 ) -> None:
     """Answer every solver that connects with the run's deterministic policy, until interrupted."""
     frozen = Frozen(run, last, {**_UNLESS_SET, **overrides})
-    task = _SharedTask(frozen.case, frozen.code, frozen.interface, force)
+    task = make_task(frozen.case, frozen.code, frozen.interface, force)
     log.info("Serving the policy of %s after %d steps, until Ctrl-C.", run, frozen.steps)
     with contextlib.ExitStack() as stack:
         file = _claim_file(frozen.run.folder, stack)
@@ -116,7 +93,7 @@ def serve_policy(
 def _claim_file(folder: Path, stack: contextlib.ExitStack) -> Path | None:
     """A connection file that scripts can count on, and that no other server is using."""
     for number in itertools.count(1):
-        name = "policy-connection" + f"-{number}" * (number > 1)
+        name = f"policy-connection-{number}" if number > 1 else "policy-connection"
         try:
             stack.enter_context(filelock.FileLock(folder / f".{name}.lock", timeout=0))
         except filelock.Timeout:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import logging
 import os
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,31 +19,48 @@ from drlcouple.case.settings import Case
 from drlcouple.errors import Error
 from drlcouple.launch.launcher import make_launcher
 from drlcouple.launch.preparation import capacity, solver_count
-from drlcouple.learning.actor import Actor
 from drlcouple.learning.frozen import refuse_changes
 from drlcouple.learning.learner import frozen_actor
-from drlcouple.server.examiner import Examiner
 from drlcouple.server.startup import collecting
-from drlcouple.server.trial import Constant, Trial, trial_horizon
+from drlcouple.server.trial import Trial, trial_horizon
 from drlcouple.store.run import Run, template_serves
 from drlcouple.system.processes import scratch_folder
-from drlcouple.task.design import ValuedDesign, make_task
-from drlcouple.task.episode import Episode, Plan
+from drlcouple.task.design import DesignTask, ValuedDesign
+from drlcouple.task.ends import Ending
+from drlcouple.task.episode import BASELINE, Constant, Controller, Episode, Plan
+from drlcouple.task.kinds import make_task
+from drlcouple.task.listeners import Listener, Trajectories
 from drlcouple.task.task import Task
 
 _EPISODES = 4
-_USUAL = ("policy", "baseline")
 _WRITING_SECONDS = 3600  # for the fields of the last episode
 
 log = logging.getLogger(__name__)
 
 
-class _Side(NamedTuple):
-    """One of the controllers that are compared."""
+class _LastDesigns(Listener):
+    """Each episode's, as its entry of the result has it. A diverged one has none."""
 
-    name: str
-    baseline: bool
-    constant: Constant = ()
+    def __init__(self, task: DesignTask) -> None:
+        self._task = task
+        self.found: dict[Plan, dict[str, Any]] = {}
+
+    def ended(self, episode: Episode, ending: Ending) -> None:
+        self.found[episode.plan] = entry = dict.fromkeys(ValuedDesign._fields)
+        if ending.healthy and episode.steps:
+            last = self._task.valued(episode, episode.latest)
+            entry |= last._asdict()
+            entry["design"] = {name: array.tolist() for name, array in last.design.items()}
+
+    def add_to(self, outcome: dict[str, Any], plans: Sequence[Plan]) -> None:
+        """Also the side's own design, if its episodes agree."""
+        found = [self.found[plan] for plan in plans]
+        for episode, entry in zip(outcome["episodes"], found, strict=True):
+            episode |= entry
+        agree = all(entry["design"] == found[0]["design"] for entry in found)
+        outcome["design"] = found[0]["design"] if agree else None
+        values = [entry["value"] for entry in found]
+        outcome["value"] = None if None in values else statistics.fmean(values)
 
 
 def evaluate(
@@ -79,46 +97,48 @@ def evaluate(
     refuse_changes(own, played)
     code = stored.code(played)
     task = make_task(played, code, interface, force)
-    sides = _sides(only, constants)
-    # Found out before any solver starts. With `force`, only the solver knows its bounds.
-    for values in () if force else constants:
-        task.admit({"controls": interface.controls}).actions.constant(values)
+    held = _constants(constants)
+    if not force:  # or only the solver knows its bounds
+        actions = task.admit({"controls": interface.controls}).actions
+        for constant in held.values():
+            actions.constant(dict(constant.values))
     actor = frozen_actor(interface.spec, played.agent, code, checkpoint)
+    usual: dict[str, Controller] = {"policy": actor, "baseline": BASELINE}
+    sides = {name: usual[name] for name in usual if only in (None, name)} | held
 
-    keys = [(side, number) for side in sides for number in range(episodes or _EPISODES)]
-    folders = _make_folders(Path(save), keys) if save else {}
+    numbers = range(episodes or _EPISODES)
+    folders = _make_folders(Path(save), sides, numbers) if save else {}
     horizon = trial_horizon(played.task.episode_steps, checkpoint.facts.longest_episode)
-    plans = [
-        Plan(
-            "test",
-            (number,),
-            horizon,
-            baseline=side.baseline,
-            constant=side.constant,
-            output=folders[side, number] if fields else None,
-            record=bool(save),
-        )
-        for side, number in keys
-    ]
-    trial = Trial(plans)
+    plans = {
+        name: [
+            Plan("test", (n,), horizon, controller, folders[name, n] if fields else None)
+            for n in numbers
+        ]
+        for name, controller in sides.items()
+    }
+    every = list(itertools.chain(*plans.values()))
+    trajectories = Trajectories(every if save else ())
+    designs = _LastDesigns(task) if isinstance(task, DesignTask) else None
     kept = stored.template if not other and template_serves(stored, played) else None
-    designs = _play(played, task, trial, actor, stored.logs, kept)
+    trial = _play(played, task, every, filter(None, [trajectories, designs]), stored.logs, kept)
+    for (name, number), folder in folders.items():
+        columns: dict[str, Any] = trajectories.columns(plans[name][number])
+        np.savez(folder / "trajectory.npz", **columns)
 
     result: dict[str, Any] = {"policy_steps": checkpoint.facts.steps}
-    cut, alike = False, (episodes or _EPISODES) > 1 and not played.task.one_step
-    for side in sides:
-        ran = trial.episodes(side.baseline, side.constant)
-        outcome = _outcome(ran, trial.returns(side.baseline, actor.scaling.range, side.constant))
-        if played.task.design:
-            _add_designs(outcome, [designs.get(episode) for episode in ran])
-        if side.constant:
-            result.setdefault("constants", []).append({"controls": dict(side.constant)} | outcome)
+    cut, alike = False, len(numbers) > 1 and not played.task.one_step
+    for name, controller in sides.items():
+        ran = trial.endings(controller)
+        outcome = _outcome(ran, trial.returns(controller, actor.scaling.range))
+        if designs:
+            designs.add_to(outcome, plans[name])
+        if name in held:
+            controls = {"controls": dict(held[name].values)}
+            result.setdefault("constants", []).append(controls | outcome)
         else:
-            result |= {"baseline_" * side.baseline + key: outcome[key] for key in outcome}
-        for number, episode in enumerate(ran if save else ()):
-            columns: dict[str, Any] = episode.columns()
-            np.savez(folders[side, number] / "trajectory.npz", **columns)
-        cut |= any(episode.steps == horizon for episode in ran)
+            prefix = "baseline_" if name == "baseline" else ""
+            result |= {prefix + key: outcome[key] for key in outcome}
+        cut |= any(ending.steps == horizon for ending in ran)
         alike &= len({episode["return"] for episode in outcome["episodes"]}) == 1
     if alike:
         log.warning(
@@ -133,42 +153,29 @@ def evaluate(
     return result
 
 
-def _sides(only: str | None, constants: Sequence[Mapping[str, float]]) -> list[_Side]:
-    sides = [_Side(name, name == "baseline") for name in _USUAL if only in (None, name)]
-    for number, values in enumerate(constants):
+def _constants(constants: Sequence[Mapping[str, float]]) -> dict[str, Constant]:
+    held: dict[str, Constant] = {}
+    for number, given in enumerate(constants):
         try:
-            constant = tuple((name, float(values[name])) for name in sorted(values))
+            values = tuple((name, float(given[name])) for name in sorted(given))
         except (TypeError, ValueError):
-            constant = ()
-        if not constant:
-            raise Error(f"a constant gives one number for each control that it names; got {values}")
-        if any(side.constant == constant for side in sides):
-            raise Error(f"the constant {dict(constant)} is given twice")
-        sides.append(_Side(f"constant-{number}", True, constant))
-    return sides
+            values = ()
+        if not values:
+            raise Error(f"a constant gives one number for each control that it names; got {given}")
+        if Constant(values) in held.values():
+            raise Error(f"the constant {dict(values)} is given twice")
+        held[f"constant-{number}"] = Constant(values)
+    return held
 
 
-def _outcome(episodes: Sequence[Episode], returns: Sequence[float]) -> dict[str, Any]:
+def _outcome(endings: Sequence[Ending], returns: Sequence[float]) -> dict[str, Any]:
     return {
         "return": statistics.fmean(returns),
         "episodes": [
-            {"seed": episode.seed, "return": score, "steps": episode.steps, "end": episode.end}
-            for episode, score in zip(episodes, returns, strict=True)
+            {"seed": ending.seed, "return": score, "steps": ending.steps, "end": ending.end}
+            for ending, score in zip(endings, returns, strict=True)
         ],
     }
-
-
-def _add_designs(outcome: dict[str, Any], last: Sequence[ValuedDesign | None]) -> None:
-    """Each episode's, and the side's own if its episodes agree. A diverged one has none."""
-    episodes = outcome["episodes"]
-    for episode, found in zip(episodes, last, strict=True):
-        episode |= dict.fromkeys(ValuedDesign._fields)
-        if found:
-            episode |= found._asdict()
-            episode["design"] = {name: array.tolist() for name, array in found.design.items()}
-    agree = all(episode["design"] == episodes[0]["design"] for episode in episodes)
-    outcome["design"] = episodes[0]["design"] if agree else None
-    outcome["value"] = statistics.fmean(e["value"] for e in episodes) if all(last) else None
 
 
 def _with_solver_of(other: Case, own: Case) -> Case:
@@ -183,29 +190,35 @@ def _with_solver_of(other: Case, own: Case) -> Case:
 
 
 def _play(
-    case: Case, task: Task, trial: Trial, actor: Actor, logs: Path, kept: Path | None
-) -> dict[Episode, ValuedDesign]:
+    case: Case,
+    task: Task,
+    plans: Sequence[Plan],
+    listeners: Iterable[Listener],
+    logs: Path,
+    kept: Path | None,
+) -> Trial:
     with contextlib.ExitStack() as stack:
         count, launcher = 1, None
         if case.solver.command:
-            count = min(solver_count(case), len(trial.plans), capacity(case))
+            count = min(solver_count(case), len(plans), capacity(case))
             folder = stack.enter_context(scratch_folder())
             logs = logs if os.access(logs.parent, os.W_OK) else folder
             launcher = make_launcher(case, count, folder, logs, "eval", kept)
-        patience = _WRITING_SECONDS if trial.plans[0].output else 10
-        serving = collecting(case, task, count, launcher, seconds_to_exit=patience)
+        seconds = _WRITING_SECONDS if plans[0].output else 10
+        serving = collecting(case, task, count, launcher, seconds_to_exit=seconds)
         collector = stack.enter_context(serving)
-        examiner = Examiner(collector, trial, actor)
+        trial = Trial(plans, collector.slots)
+        listeners = [trial, *listeners]
         while not trial.done:
-            collector.turn(examiner)
-    return examiner.designs
+            collector.turn(trial.take, listeners)
+    return trial
 
 
-def _make_folders(save: Path, keys: list[tuple[_Side, int]]) -> dict[tuple[_Side, int], Path]:
+def _make_folders(save: Path, sides: Iterable[str], numbers: range) -> dict[tuple[str, int], Path]:
     """Two evaluations in one folder would be taken for one."""
-    if any(any(save.glob(f"{name}-[0-9]*/*")) for name in (*_USUAL, "constant")):
+    if any(any(save.glob(f"{name}-[0-9]*/*")) for name in ("policy", "baseline", "constant")):
         raise Error(f"{save} already holds an evaluation: choose another --save")
-    folders = {(side, number): save / f"{side.name}-{number}" for side, number in keys}
+    folders = {(name, number): save / f"{name}-{number}" for name in sides for number in numbers}
     for folder in folders.values():
         folder.mkdir(parents=True, exist_ok=True)
     return folders

@@ -1,4 +1,4 @@
-"""Directs the collector one control step at a time, with actions that come from outside."""
+"""Plays episodes one control step at a time, for a learner outside drlcouple."""
 
 from __future__ import annotations
 
@@ -6,10 +6,12 @@ import contextlib
 import math
 import secrets
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
+
+import numpy as np
 
 from drlcouple.agent.rewards import RewardRange
 from drlcouple.case.settings import Case
@@ -20,8 +22,10 @@ from drlcouple.launch.preparation import solver_count
 from drlcouple.server.startup import collecting
 from drlcouple.system.arrays import Array
 from drlcouple.system.processes import scratch_folder
-from drlcouple.task.episode import Episode, Plan, Purpose
-from drlcouple.task.task import Task
+from drlcouple.task.ends import Ending
+from drlcouple.task.episode import Decision, Episode, Plan, Purpose, Step
+from drlcouple.task.kinds import make_task
+from drlcouple.task.listeners import Listener
 
 
 class Outcome(NamedTuple):
@@ -42,10 +46,12 @@ class _Lane:
     number: int = 0
     starting: bool = False  # it waits for a first observation
     episode: Episode | None = None  # kept when it is over, until another has started
+    step: Step | None = None  # not yet reported
+    ending: Ending | None = None
     paid: float = 0.0
 
 
-class Lockstep:
+class Lockstep(Listener):
     """Launches a case's solvers. Between calls, none of them is computing."""
 
     def __init__(self, case: Case, purpose: Purpose, gamma: float, logs: Path | None) -> None:
@@ -62,8 +68,9 @@ class Lockstep:
         self._purpose, self._horizon = purpose, case.task.episode_steps
         self._gamma = 0.0 if case.task.one_step else gamma  # nothing follows a design
         self._known, self._longest = RewardRange(), 0
-        self.count, task = solver_count(case), Task(case, UserCode(case))
+        self.count, task = solver_count(case), make_task(case, UserCode(case))
         self._lanes = [_Lane() for _ in range(self.count)]
+        self._orders: dict[Episode, Decision | None] = {}
         with contextlib.ExitStack() as stack:
             folder = stack.enter_context(scratch_folder())
             logs = logs or folder
@@ -74,8 +81,8 @@ class Lockstep:
             self._settle()
             self._finalizer = weakref.finalize(self, stack.pop_all().close)
         first = self._lanes[0].episode
-        assert task.interface and first and first.observation is not None
-        self.spec, self.dtype = task.interface.spec, first.observation.dtype
+        assert task.interface and first
+        self.spec, self.dtype = task.interface.spec, first.latest.observation.dtype
 
     def close(self) -> None:
         self._finalizer()
@@ -83,17 +90,12 @@ class Lockstep:
     def reset(self, seeds: Mapping[int, int | None]) -> dict[int, Outcome]:
         """Start new episodes in these slots. Without a seed, a slot's sequence goes on."""
         self._catch_up()
-        collector = self._collector
         # A solver that cannot reset will exit, and before any control that means a failed start.
-        for slot in collector.ready & seeds.keys():
-            if not collector.episodes[slot].steps:
-                collector.act(collector.episodes[slot], None)
+        self._orders = {e: e.first.decision for e in self._running(seeds) if not e.steps}
+        self._settle()
+        self._orders = dict.fromkeys(self._running(seeds))
         self._settle()
         for slot, seed in seeds.items():
-            if slot in collector.ready:
-                collector.abandon(episode := collector.episodes[slot])
-                episode.finish("truncated")
-                self._known |= episode.rewards_seen  # so even a first blow-up has a floor
             if seed is not None:
                 self._lanes[slot] = _Lane(seed)
         return self.step({}, seeds)
@@ -101,13 +103,17 @@ class Lockstep:
     def step(self, actions: Mapping[int, Array], restart: Iterable[int] = ()) -> dict[int, Outcome]:
         """Act in some slots. Meanwhile others, whose episodes are over, start new ones."""
         self._catch_up()
-        collector, restart = self._collector, list(restart)
-        for slot in collector.ready & actions.keys():
-            collector.act(collector.episodes[slot], actions[slot][None])
-        self._start(restart)
+        for episode in self._running(actions):
+            controls = episode.declaration.actions.controls(actions[episode.slot][None])
+            self._orders[episode] = Decision(controls)
+        self._start(restart := list(restart))
         self._settle()
         outcomes = {slot: self._outcome(self._lanes[slot]) for slot in sorted(actions)}
         return outcomes | {slot: self._opening(self._lanes[slot]) for slot in restart}
+
+    def _running(self, slots: Iterable[int]) -> list[Episode]:
+        episodes = self._collector.episodes
+        return [episodes[slot] for slot in slots if slot in episodes]
 
     def _start(self, slots: Iterable[int]) -> None:
         for slot in slots:
@@ -117,72 +123,68 @@ class Lockstep:
         """Hear of solvers that left while they waited, so that the next control is not blamed."""
         if not self._finalizer.alive:
             raise Error("the environment is closed")
-        self._collector.turn(self, 0)
+        self._collector.turn(self._plan, [self], 0)
         self._settle()
 
     def _settle(self) -> None:
-        collector = self._collector
+        collector, slots = self._collector, self._collector.slots
+        starting = {slot for slot, lane in enumerate(self._lanes) if lane.starting}
         while True:
-            if refused := next((slot for slot in collector.roster.slots if slot.retired), None):
-                raise collector.roster.failure(refused, "it was refused, and cannot be replaced")
-            starting = {slot for slot, lane in enumerate(self._lanes) if lane.starting}
-            if collector.ready >= starting | collector.episodes.keys():
+            for index in slots.by_state["retired"]:
+                what = "it was refused, and cannot be replaced"
+                raise Error(collector.solvers.supervisor.describe(slots[index], what))
+            if not self._orders and slots.by_state["ready"] >= starting | collector.episodes.keys():
                 break
-            collector.turn(self)
+            collector.turn(self._plan, [self])
         for slot in starting:
             lane = self._lanes[slot]
-            lane.episode, lane.starting, lane.paid = collector.episodes[slot], False, 0.0
-            lane.number += 1
+            self._lanes[slot] = _Lane(lane.seed, lane.number + 1, episode=collector.episodes[slot])
 
-    def _observation(self, episode: Episode) -> Array:
-        assert episode.observation is not None
-        return episode.observation[0].astype(self.dtype)  # type: ignore[no-any-return]
+    def _observation(self, lane: _Lane) -> Array:
+        assert lane.episode
+        return np.array(lane.episode.latest.observation[0], self.dtype)
 
     def _opening(self, lane: _Lane) -> Outcome:
         assert lane.episode
-        info = {"seed": lane.episode.seed}
-        return Outcome(self._observation(lane.episode), 0.0, False, False, info)
+        return Outcome(self._observation(lane), 0.0, False, False, {"seed": lane.episode.seed})
 
     def _outcome(self, lane: _Lane) -> Outcome:
-        episode = lane.episode
-        assert episode
         reward, info = 0.0, dict[str, Any]()
-        if episode.trajectory:
-            step = episode.trajectory.pop()
-            reward = float(step.pop("rewards"))
-            for key, array in step.items():
-                kind, _, name = key.partition("/")
-                info.setdefault(kind, {})[name] = array
+        if step := lane.step:
+            reward, lane.step = step.reward.item(), None
+            for kind, arrays in (("signals", step.signals), ("controls", step.decision.controls)):
+                info[kind] = {name: np.array(array) for name, array in arrays.items()}
         lane.paid += reward
-        if episode.slot in self._collector.ready:
-            return Outcome(self._observation(episode), reward, False, False, info)
-        info["end"] = end = episode.end or "lost"
-        if end in ("terminated", "truncated"):
-            self._longest = max(self._longest, episode.steps)
-        info["return"] = episode.score(self._known, self._longest)
+        if not (ending := lane.ending):
+            return Outcome(self._observation(lane), reward, False, False, info)
+        info["end"] = end = ending.end or "lost"
+        if ending.healthy:
+            self._longest = max(self._longest, ending.steps)
+        info["return"] = ending.score(self._known, self._longest)
         if end == "diverged":
             # A learner that bootstraps through the time limit expects rewards for ever. To it, the
             # floor until the limit can look better than carrying on.
             forever = self._known.floor / (1 - self._gamma) if self._gamma < 1 else math.inf
             reward += min(info["return"] - lane.paid, forever)
         final = end in ("terminated", "diverged")
-        return Outcome(self._observation(episode), reward, final, not final, info)
+        return Outcome(self._observation(lane), reward, final, not final, info)
 
-    # What the collector asks
-
-    def plan(self, slot: int) -> Plan | None:
+    def _plan(self, slot: int) -> Plan | None:
         lane = self._lanes[slot]
         key = (lane.seed, lane.number)
-        return Plan(self._purpose, key, self._horizon, record=True) if lane.starting else None
+        return Plan(self._purpose, key, self._horizon, self) if lane.starting else None
 
-    def actor(self, episode: Episode) -> None:
-        pass
+    def decide(self, episodes: Sequence[Episode]) -> dict[Episode, Decision | None]:
+        orders, self._orders = self._orders, {}
+        return orders
 
-    def stepped(self, episode: Episode) -> None:
-        pass
+    def stepped(self, episode: Episode, step: Step) -> None:
+        self._lanes[episode.slot].step = step
 
-    def ended(self, episode: Episode) -> None:
+    def ended(self, episode: Episode, ending: Ending) -> None:
         """An episode that is over at once is skipped. One whose solver left is offered again."""
-        self._known |= episode.rewards_seen
+        self._known |= ending.rewards_seen
         lane = self._lanes[episode.slot]
-        lane.number += lane.starting and episode.end is not None
+        lane.ending = ending
+        if lane.starting and not ending.again:
+            lane.number += 1

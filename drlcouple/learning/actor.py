@@ -1,11 +1,11 @@
-"""One version of the weights and scaling, acting on a batch of episodes."""
+"""One version of the weights and scaling, as a controller."""
 
 from __future__ import annotations
 
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +14,7 @@ from drlcouple.agent import Policy
 from drlcouple.agent.scaling import Scaling
 from drlcouple.errors import Error
 from drlcouple.system.arrays import Array, Arrays
-from drlcouple.task.episode import Decision, Episode
+from drlcouple.task.episode import Decision, Episode, Sample
 
 _NOISE_STEPS = 32
 _LEAST_ROWS, _MOST_ROWS = 8, 64  # of a tile
@@ -30,28 +30,28 @@ class Actor:
     weights: Arrays  # all of the agent's, for checkpoints
     noise_correlation: float
 
-    def decide(self, episodes: Sequence[Episode], slots: int) -> list[Decision]:
+    def decide(self, episodes: Sequence[Episode]) -> dict[Episode, Decision]:
         """The last bits of a network's output depend on the batch's size and on the row.
 
-        Given how many `slots` there are, each always has the same row of a batch of the same size,
-        whichever other solvers happen to be ready. Pass 0 where those bits do not matter.
+        Where a run must repeat, each slot always has the same row of a batch of the same size,
+        whichever other solvers happen to be ready.
         """
-        if not slots:
+        if not (slots := episodes[0].slots):
             return self._act(episodes, 0)
         widest = min(slots + -slots % _LEAST_ROWS, _MOST_ROWS)
         groups: dict[tuple[int, int], list[Episode]] = {}  # by tile, and its rows
         for episode in episodes:
-            assert episode.observation is not None
-            rows = min(widest, _TILE_VALUES // episode.observation.size)
-            alone = len(episode.observation) > 1 or rows < 2
+            observation = episode.latest.observation
+            rows = min(widest, _TILE_VALUES // observation.size)
+            alone = len(observation) > 1 or rows < 2
             key = (episode.slot, 0) if alone else (episode.slot // rows, rows)
             groups.setdefault(key, []).append(episode)
         decisions: dict[Episode, Decision] = {}
         for (_, rows), members in groups.items():
-            decisions.update(zip(members, self._act(members, rows), strict=True))
-        return [decisions[episode] for episode in episodes]
+            decisions |= self._act(members, rows)
+        return decisions
 
-    def _act(self, episodes: Sequence[Episode], rows: int) -> list[Decision]:
+    def _act(self, episodes: Sequence[Episode], rows: int) -> dict[Episode, Decision]:
         """In a tile of that many rows, or if that is 0, in one just large enough."""
         observations, noises, memories = zip(*map(self._inputs, episodes), strict=True)
         scaled = self.scaling.observations(np.concatenate(observations))
@@ -68,32 +68,42 @@ class Actor:
         action, likelihood, memory = self.policy.act(*batch)
         if not np.isfinite(action).all():
             raise Error("the policy's action is not finite: try a lower agent.learning_rate")
-        return [
-            Decision(action[at], likelihood[at], memory[at], self.version)
-            for at in map(slice, starts, ends)
-        ]
+        decisions = {}
+        for episode, before, at in zip(episodes, memories, map(slice, starts, ends), strict=True):
+            sample = Sample(action[at], likelihood[at], before, memory[at], self.version)
+            controls = episode.declaration.actions.controls(sample.action)
+            decisions[episode] = Decision(controls, sample)
+        return decisions
 
     def _inputs(self, episode: Episode) -> tuple[Array, Array, Array]:
-        assert episode.observation is not None
-        agents = len(episode.observation)
-        if not episode.noise:
-            episode.noise = self._draw(episode, (agents, self.policy.noise_size))
-        if episode.memory is None:
-            episode.memory = np.zeros((agents, self.policy.memory_size), np.float32)
-        return episode.observation, episode.noise.pop(), episode.memory
+        step = episode.latest
+        agents, noise = len(step.observation), episode.controller_state
+        if noise is None:
+            shape = agents, self.policy.noise_size
+            noise = episode.controller_state = _noise(episode, shape, self.noise_correlation)
+        if sample := step.decision.sample:
+            return step.observation, next(noise), sample.next_memory
+        blank = np.zeros((agents, self.policy.memory_size), np.float32)
+        return step.observation, next(noise), blank
 
-    def _draw(self, episode: Episode, shape: tuple[int, int]) -> list[Array]:
-        """The noise of the next few steps, the last first."""
-        if episode.plan.purpose != "train":
-            return [np.zeros(shape, np.float32)] * _NOISE_STEPS
-        noise = episode.rng.standard_normal((1 + _NOISE_STEPS, math.prod(shape)), np.float32)
-        if episode.latest_noise is not None:
-            noise[0] = episode.latest_noise
-        kept = self.noise_correlation
+
+def _noise(episode: Episode, shape: tuple[int, int], kept: float) -> Iterator[Array]:
+    """Only training explores."""
+    if episode.plan.purpose != "train":
+        return itertools.repeat(np.zeros(shape, np.float32))
+    return _correlated(episode.rng, shape, kept)
+
+
+def _correlated(rng: np.random.Generator, shape: tuple[int, int], kept: float) -> Iterator[Array]:
+    latest = None
+    while True:
+        noise = rng.standard_normal((1 + _NOISE_STEPS, math.prod(shape)), np.float32)
+        if latest is not None:
+            noise[0] = latest
         # A matrix product would wake NumPy's threads, which then spin on the solvers' cores.
         noise = np.einsum("ij,jk->ik", _smoothing(kept), noise) if kept else noise[1:]
-        episode.latest_noise = noise[-1]
-        return list(noise.reshape(_NOISE_STEPS, *shape)[::-1])
+        latest = noise[-1]
+        yield from noise.reshape(_NOISE_STEPS, *shape)
 
 
 @functools.cache

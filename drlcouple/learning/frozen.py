@@ -11,11 +11,10 @@ from drlcouple.errors import Error
 from drlcouple.learning.learner import frozen_actor
 from drlcouple.store.run import Run
 from drlcouple.task.actions import Actions, for_agents
+from drlcouple.task.kinds import only_acting
 from drlcouple.task.observations import Observer
 from drlcouple.wire.controls import read_controls
 
-# Acting needs none of this Python, so it is not even imported. The checkpoint has the symmetries.
-_FOR_LEARNING = {"task.reward": "reward", "task.terminate": "", "task.symmetries": ""}
 # These would change what the weights are shown, or what their outputs mean.
 _FIXED = {
     *(f"task.{key}" for key in ("observe", "observe_control", "history", "fields")),
@@ -31,9 +30,7 @@ class Frozen:
         checkpoint = self.run.checkpoint(last)
         self.steps, self.interface = checkpoint.facts.steps, checkpoint.facts.interface
         trained = self.run.case()
-        # A design in several steps is played like any other task, for as long as is asked.
-        plain = {} if trained.task.one_step else {"task.design": False}
-        self.case = self.run.case({"agent.device": "cpu", **_FOR_LEARNING, **plain, **overrides})
+        self.case = self.run.case({"agent.device": "cpu", **only_acting(trained.task), **overrides})
         refuse_changes(trained, self.case)
         self.code = self.run.code(self.case)
         self.actor = frozen_actor(self.interface.spec, self.case.agent, self.code, checkpoint)

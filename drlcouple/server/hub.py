@@ -16,6 +16,7 @@ import numpy as np
 import zmq
 
 from drlcouple.errors import Error
+from drlcouple.system.arrays import Arrays
 from drlcouple.system.processes import scratch_folder
 from drlcouple.wire import protocol
 from drlcouple.wire.address import Address
@@ -184,9 +185,7 @@ class Hub:
                 self._send(peer, b"")
         self._closed = {d: at for d, at in self._closed.items() if now - at < _SUSPECT_SECONDS}
 
-    def send(
-        self, peer: bytes, header: Mapping[str, Any], arrays: protocol.Arrays | None = None
-    ) -> None:
+    def send(self, peer: bytes, header: Mapping[str, Any], arrays: Arrays | None = None) -> None:
         """Never blocks or fails. If the peer is gone, `poll` will say so."""
         self._send(peer, protocol.encode(header, arrays))
 

@@ -12,7 +12,10 @@ from drlcouple.case.settings import Case
 from drlcouple.launch.launcher import Launcher
 from drlcouple.server.collector import Collector
 from drlcouple.server.hub import Hub
-from drlcouple.server.slots import Roster
+from drlcouple.server.slots import Slots
+from drlcouple.server.solvers import Solvers
+from drlcouple.server.supervisor import Launching, Supervisor
+from drlcouple.server.timeouts import Timeouts
 from drlcouple.task.task import Task
 from drlcouple.wire.address import SERVER_VARIABLE
 
@@ -29,7 +32,7 @@ def collecting(
     launcher: Launcher | None,
     *,
     file: Path | None = None,
-    tiled: bool = True,
+    repeatable: bool = True,
     seconds_to_exit: float = 10,
 ) -> Iterator[Collector]:
     """A collector on `count` solvers. However the block ends, they are told and stopped.
@@ -45,10 +48,12 @@ def collecting(
         if launcher:
             launcher.close([], 0)
         raise
-    roster = Roster(hub, launcher, count, case.solver)
-    failure, patience = None, _SECONDS_AFTER_FAILURE
+    slots = Slots(count)
+    supervisor = Launching(slots, launcher) if launcher else Supervisor(slots)
+    solvers = Solvers(hub, slots, supervisor, Timeouts(case.solver.step_timeout))
+    failure, seconds = None, _SECONDS_AFTER_FAILURE
     try:
-        roster.start()
+        supervisor.start(hub.file)
         if not launcher:
             log.info(
                 "Waiting for %s. Start %s with\n\n    export %s=%s\n\n"
@@ -57,10 +62,10 @@ def collecting(
                 SERVER_VARIABLE,
                 shlex.quote(str(hub.file)),
             )
-        yield Collector(roster, task, case.solver.max_failures, tiled)
-        patience = seconds_to_exit
+        yield Collector(solvers, task, case.solver.max_failures, repeatable)
+        seconds = seconds_to_exit
     except Exception as error:
         failure = f"the server stopped: {error}"
         raise
     finally:
-        roster.close(failure, patience)
+        solvers.close(failure, seconds)

@@ -12,7 +12,7 @@ _WRITING = 30.0  # times the limit, for a solver that was asked for fields
 _LEAST_SECONDS: dict[Wait, float] = {"step": 30.0, "reset": 120.0, "start": 300.0}
 
 
-class Patience:
+class Timeouts:
     """Twenty times the longest such wait so far, unless a limit is set.
 
     A slot that has no record yet is judged by the slowest other one, with more slack. Before any
@@ -49,7 +49,7 @@ class Patience:
         """Say why. The limit doubles, so that a solver that has only become slow gets through."""
         limit = self.limit(slot, wait, writing)
         if self._fixed and wait != "start":
-            times = f"{_WRITING:g} times " * writing
+            times = f"{_WRITING:g} times " if writing else ""
             return f"it did not answer within {times}solver.step_timeout, {limit:g} s"
         self._raised[slot, wait] = 2 * self.limit(slot, wait)
         hint = "" if wait == "start" else "; if that is no hang, set solver.step_timeout"

@@ -1,4 +1,4 @@
-"""A fixed set of episodes under a deterministic policy or constant controls."""
+"""A fixed set of episodes for some controllers to compare."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ import statistics
 from collections.abc import Sequence
 
 from drlcouple.agent.rewards import RewardRange
-from drlcouple.task.episode import Episode, Plan
+from drlcouple.server.slots import Slots
+from drlcouple.task.ends import Ending
+from drlcouple.task.episode import Controller, Episode, Plan
+from drlcouple.task.listeners import Listener
 
-Constant = tuple[tuple[str, float], ...]
 _OPEN_ENDED_STEPS = 1000
 VALIDATION_SHARE = 0.1  # of the training steps that validation may cost, unless told otherwise
 
@@ -18,38 +20,40 @@ def trial_horizon(episode_steps: int | None, longest_episode: int) -> int:
     return episode_steps or max(_OPEN_ENDED_STEPS, 2 * longest_episode)
 
 
-class Trial:
+class Trial(Listener):
     """Each episode belongs to one slot, so that timing does not decide who plays what."""
 
-    def __init__(self, plans: Sequence[Plan]) -> None:
-        self.plans = list(plans)
+    def __init__(self, plans: Sequence[Plan], slots: Slots) -> None:
+        self._slots = slots
+        self._numbers = {plan: number for number, plan in enumerate(plans)}
         self._waiting = dict(enumerate(plans))
-        self._played: dict[Plan, Episode] = {}
+        self._played: dict[Plan, Ending] = {}
 
-    def take(self, slot: int, active: Sequence[int]) -> Plan | None:
-        mine = (index for index in self._waiting if active[index % len(active)] == slot)
-        index = min(mine, default=None)  # so one that was lost is played again at once
-        return None if index is None else self._waiting.pop(index)
+    def take(self, slot: int) -> Plan | None:
+        active = self._slots.active
+        mine = (number for number in self._waiting if active[number % len(active)] == slot)
+        number = min(mine, default=None)  # so one that was lost is played again at once
+        return None if number is None else self._waiting.pop(number)
 
-    def record(self, episode: Episode) -> None:
-        """An episode cut short from outside says nothing of the policy, and is played again."""
-        if episode.end in (None, "lost"):
-            self._waiting[self.plans.index(episode.plan)] = episode.plan
+    def ended(self, episode: Episode, ending: Ending) -> None:
+        if (number := self._numbers.get(episode.plan)) is None:
+            return
+        if ending.again:
+            self._waiting[number] = episode.plan
         else:
-            self._played[episode.plan] = episode
+            self._played[episode.plan] = ending
 
     @property
     def done(self) -> bool:
-        return len(self._played) == len(self.plans)
+        return len(self._played) == len(self._numbers)
 
-    def episodes(self, baseline: bool, constant: Constant = ()) -> list[Episode]:
-        side = (baseline, constant)
-        return [self._played[plan] for plan in self.plans if (plan.baseline, plan.constant) == side]
+    def endings(self, controller: Controller) -> list[Ending]:
+        return [self._played[plan] for plan in self._numbers if plan.controller == controller]
 
-    def returns(self, baseline: bool, known: RewardRange, constant: Constant = ()) -> list[float]:
-        for episode in self._played.values():
-            known |= episode.rewards_seen
-        return [episode.score(known, 0) for episode in self.episodes(baseline, constant)]
+    def returns(self, controller: Controller, known: RewardRange) -> list[float]:
+        for ending in self._played.values():
+            known |= ending.rewards_seen
+        return [ending.score(known, 0) for ending in self.endings(controller)]
 
-    def mean_return(self, baseline: bool, known: RewardRange) -> float:
-        return statistics.fmean(self.returns(baseline, known))
+    def mean_return(self, controller: Controller, known: RewardRange) -> float:
+        return statistics.fmean(self.returns(controller, known))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import logging
-import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,29 +13,26 @@ from drlcouple.case.settings import Case
 from drlcouple.case.usercode import UserCode
 from drlcouple.errors import Error
 from drlcouple.launch.preparation import prepares_alike
-from drlcouple.store import summary, tables, trajectories
+from drlcouple.store import summary, tables
 from drlcouple.store.checkpoint import Checkpoint, Facts
-from drlcouple.store.folder import DEFAULT_HOME, claimed, new_folder
+from drlcouple.store.designs import table as design_table
+from drlcouple.store.designs.listener import DesignLog
 from drlcouple.store.header import Header, installed_versions
 from drlcouple.store.migration import FORMAT
+from drlcouple.store.results import Results
 from drlcouple.system.cache import fingerprint
 from drlcouple.system.folders import RUN_FILE
-
-__all__ = ["DEFAULT_HOME", "Run", "claimed", "template_serves"]
-
-_SUMMARY_SECONDS = 5.0
+from drlcouple.task.design import DesignTask
+from drlcouple.task.task import Task
 
 log = logging.getLogger(__name__)
 
 
 class Run:
-    new_folder = staticmethod(new_folder)
-
     def __init__(self, folder: Path) -> None:
         self.folder, self.header = folder.absolute(), Header.read(folder)
         self.logs = self.folder / "logs"
         self.template = self.folder / "template"  # the solvers' folder, as it was prepared
-        self._summarised = 0.0
 
     @staticmethod
     def begun(folder: Path) -> bool:
@@ -107,13 +104,14 @@ class Run:
     def save(self, name: str, checkpoint: Checkpoint) -> None:
         checkpoint.save(self.folder / f"{name}.safetensors")
 
-    def save_trajectory(self, name: str, columns: dict[str, Any]) -> None:
-        trajectories.write(self.folder, name, columns)
+    def results(self, task: Task, clock: Callable[[], tuple[int, float]]) -> Results:
+        """`clock` gives the run's steps and seconds so far."""
+        return DesignLog(self.folder, task, clock) if isinstance(task, DesignTask) else Results()
 
-    def save_summary(self, status: object, now: bool = False) -> None:
-        if now or time.monotonic() - self._summarised > _SUMMARY_SECONDS:
-            self._summarised = time.monotonic()
-            summary.write(self.folder, status)
+    def set_scores_aside(self) -> None:
+        """They were earned on another task or solver."""
+        self.set_aside(tables.path(self.folder, "validation"))
+        self.set_aside(self.folder / design_table.FILE)
 
     @property
     def finished(self) -> bool:

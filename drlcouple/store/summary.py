@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -12,15 +13,22 @@ FILE = "summary.json"
 
 
 class Summary(msgspec.Struct, frozen=True):
-    """The figures that are read back. The defaults are those of a run that has written none."""
+    """The defaults are those of a run that has written none."""
 
     steps: int = 0
+    target_steps: int = 0
     seconds: float = 0.0
+    solvers: int = 0
     target_solvers: int = 0
+    ends: dict[str, int] = {}
+    recent_return: float | None = None
+    validation_return: float | None = None
+    best_return: float | None = None
+    baseline_return: float | None = None
     computing: float = 0.0  # share of the solvers' time
     lag: float | None = None  # policy versions between acting and learning; None in sync mode
     learned: float = 0.0  # share of the steps
-    learning_seconds: float = 0.0
+    learning_seconds: float = 0.0  # spent in updates
     finished: bool = False
 
 
@@ -28,5 +36,5 @@ def read(folder: Path) -> Summary:
     return jsonfile.checked(jsonfile.read(folder / FILE), Summary, folder / FILE)
 
 
-def write(folder: Path, status: object) -> None:
-    jsonfile.write(folder / FILE, status)
+def write(folder: Path, summary: Summary, results: dict[str, Any]) -> None:
+    jsonfile.write(folder / FILE, msgspec.structs.asdict(summary) | results)

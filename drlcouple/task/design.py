@@ -1,4 +1,4 @@
-"""Reading the design and its value out of a step."""
+"""Tasks that optimise a design, and reading the design and its value out of a step."""
 
 from __future__ import annotations
 
@@ -8,13 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from drlcouple.case.settings import Case, Param, TaskSettings
-from drlcouple.case.usercode import UserCode
+from drlcouple.case.settings import TaskSettings
 from drlcouple.errors import Error, SolverError
 from drlcouple.system.arrays import Array, Arrays
 from drlcouple.system.schema import suggest
-from drlcouple.task.episode import Episode
-from drlcouple.task.interface import Interface
+from drlcouple.task.episode import Episode, Step
 from drlcouple.task.task import Declaration, Task
 
 MAX_VALUES = 256
@@ -34,7 +32,7 @@ def design_names(settings: TaskSettings, controls: Iterable[str]) -> list[str]:
     return sorted(controls) if named is True else [named] if named else []
 
 
-def read_design(settings: TaskSettings, signals: Arrays, controls: Arrays) -> Arrays:
+def _read_design(settings: TaskSettings, signals: Arrays, controls: Arrays) -> Arrays:
     """A control comes before a signal of the same name."""
     names, known = design_names(settings, controls), signals | controls
     design = {}
@@ -55,53 +53,53 @@ def read_design(settings: TaskSettings, signals: Arrays, controls: Arrays) -> Ar
 
 
 class DesignTask(Task):
-    """Remembers what a director is not shown: an episode's parameters, and a step's signals."""
+    """Each step tries a design, and its reward is that design's value."""
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._given: dict[int, dict[str, Param]] = {}  # by seed
         self._design_shapes: dict[str, tuple[int, ...]] = {}
-        self._latest: ValuedDesign | None = None
 
-    def params(self, seed: int, purpose: str) -> dict[str, Param]:
-        self._given[seed] = super().params(seed, purpose)
-        return dict(self._given[seed])
+    def _require_reward(self, signals: Arrays) -> None:
+        """There is no value before there is a design."""
+
+    def reward(self, declaration: Declaration, signals: Arrays, controls: Arrays) -> Array:
+        rewards = super().reward(declaration, signals, controls)
+        for name, array in _read_design(self.settings, signals, controls).items():
+            if (shape := self._design_shapes.setdefault(name, array.shape)) != array.shape:
+                raise SolverError(f"its design {name!r} has shape {array.shape}, not {shape}")
+        return rewards
+
+    def valued(self, episode: Episode, step: Step) -> ValuedDesign:
+        design = _read_design(self.settings, step.signals, step.decision.controls)
+        return ValuedDesign(design, float(step.reward.mean()), self._conditions(episode))
+
+    def _conditions(self, episode: Episode) -> dict[str, Any]:
+        return episode.params
+
+
+class OneStepDesign(DesignTask):
+    """The first exchange says what the design is for, and the second what it is worth."""
+
+    needs_answer = True  # or skipping a design would be worth 0
+    misfit_advice = ". A design observes only the first exchange."
+    failure_advice = (
+        "\nIf few designs can be solved, narrow the bounds, or lower agent.noise to search nearer "
+        "to task.neutral."
+    )
 
     def observe(
         self, declaration: Declaration, signals: Arrays, controls: Arrays, previous: Array | None
     ) -> Array:
-        observation = super().observe(declaration, signals, controls, previous)
-        if previous is None and self.settings.one_step:
-            declaration.start = {
-                name: _shown(array) for name, array in self.observed(signals).items()
-            }
-        return observation
+        if previous is not None:
+            return previous
+        return super().observe(declaration, signals, controls, None)
 
-    def reward(self, declaration: Declaration, signals: Arrays, controls: Arrays) -> Array:
-        rewards = super().reward(declaration, signals, controls)
-        design = read_design(self.settings, signals, controls)
-        for name, array in design.items():
-            if (shape := self._design_shapes.setdefault(name, array.shape)) != array.shape:
-                raise SolverError(f"its design {name!r} has shape {array.shape}, not {shape}")
-        self._latest = ValuedDesign(design, float(rewards.mean()), declaration.start)
-        return rewards
+    def terminated(self, signals: Arrays, controls: Arrays) -> bool:
+        return True
 
-    def valued(self, episode: Episode) -> ValuedDesign | None:
-        """Of the step that a director has just been told of. None if that diverged."""
-        if episode.end:
-            return None
-        assert self._latest
-        given = self._given.get(episode.seed, {})
-        return self._latest._replace(conditions=self._latest.conditions | given)
-
-    def forget(self, episode: Episode) -> None:
-        """Other episodes than training's share their seeds with a baseline, and are few."""
-        if episode.plan.purpose == "train":
-            self._given.pop(episode.seed, None)
-
-
-def make_task(case: Case, code: UserCode, interface: Interface | None, force: bool = False) -> Task:
-    return (DesignTask if case.task.design else Task)(case, code, interface, force)
+    def _conditions(self, episode: Episode) -> dict[str, Any]:
+        observed = self.observed(episode.first.signals)
+        return {name: _shown(array) for name, array in observed.items()} | episode.params
 
 
 def _shown(array: Array) -> Any:

@@ -14,6 +14,10 @@ _UNUSUAL = 30.0
 class DivergedError(Exception):
     """The message says which signal, and why."""
 
+    def __init__(self, message: str, not_finite: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.not_finite = not_finite
+
 
 def _largest(array: Array) -> float:
     """The largest magnitude, or NaN. This takes a third of the time of abs(array).max()."""
@@ -38,7 +42,8 @@ class UsualSizes:
         for name, array in signals.items():
             size = _largest(array)
             if not math.isfinite(size):
-                raise DivergedError(f"signal {name!r} is not finite")
+                blamed = (n for n, a in signals.items() if not math.isfinite(_largest(a)))
+                raise DivergedError(f"signal {name!r} is not finite", tuple(blamed))
             total, count = self._logs.get(name, (0.0, 0))
             usual = math.exp(total / count) if count else _UNKNOWN_SIZE
             # Rounding noise about zero is not a size, so none counts as less than 1.

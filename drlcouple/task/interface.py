@@ -20,7 +20,6 @@ class Interface(Struct, frozen=True):
     observe: list[str]
     spec: Spec
     shapes: dict[str, tuple[int, ...]] = {}  # of the observed signals, as sent
-    seed_ranges: bool = False  # absent in runs of version 0.1, which keep their episodes
 
     @classmethod
     def of(
@@ -32,7 +31,7 @@ class Interface(Struct, frozen=True):
         sources: Arrays,
     ) -> Interface:
         shapes = {name: array.shape for name, array in sources.items()}
-        return cls(describe_controls(controls), interval, observe, spec, shapes, seed_ranges=True)
+        return cls(describe_controls(controls), interval, observe, spec, shapes)
 
     def misfits(self, other: Interface, per_agent: bool, force: bool = False) -> Iterator[str]:
         """How `other` differs. `force` allows whatever the network can still compute with."""
@@ -63,7 +62,7 @@ def _part_misfits(ours: tuple[Part, ...], theirs: tuple[Part, ...], force: bool)
 
 
 def _fits(ours: Control, theirs: Control, per_agent: bool, force: bool) -> bool:
-    shapes = [control.shape[per_agent:] for control in (ours, theirs)]
+    shapes = [control.shape[1:] if per_agent else control.shape for control in (ours, theirs)]
     if type(ours) is not type(theirs) or math.prod(shapes[0]) != math.prod(shapes[1]):
         return False
     if not (isinstance(ours, Box) and isinstance(theirs, Box)):

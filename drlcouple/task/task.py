@@ -32,18 +32,20 @@ class Declaration:
     interval: float | None
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     fitted: bool = False
-    start: dict[str, Any] = field(default_factory=dict)  # what a one-step design is chosen for
 
 
 class Task:
     """The first solver to send signals sets the interface, unless a run has set it already."""
+
+    needs_answer = False  # whether a control that gets no signals back has failed
+    misfit_advice = failure_advice = ""  # for the end of error messages
 
     def __init__(
         self, case: Case, code: UserCode, interface: Interface | None = None, force: bool = False
     ) -> None:
         self.settings = settings = case.task
         self.interface = interface
-        self._force, self._one_step = force, settings.one_step
+        self._force = force
         self._shapes: dict[str, tuple[int, ...]] = {}
         if ".py" in settings.reward and not is_reference(settings.reward):
             raise Error(f"task.reward = {settings.reward!r} must be like 'task.py:reward'")
@@ -65,7 +67,12 @@ class Task:
         ):
             raise SolverError(f"its control interval must be positive; got {interval!r:.80}")
         settings, controls = self.settings, read_controls(hello.get("controls"))
-        actions = Actions(controls, settings.per_agent, settings.levels, settings.neutral)
+        try:
+            actions = Actions(controls, settings.per_agent, settings.levels, settings.neutral)
+        except Error as error:
+            if self.interface:  # the task has fitted another solver, so this one is the odd one
+                raise SolverError(str(error)) from None
+            raise
         return Declaration(actions, interval)
 
     def params(self, seed: int, purpose: str) -> dict[str, Param]:
@@ -94,12 +101,9 @@ class Task:
                     raise SolverError(f"it has declared more than {MAX_ARRAYS} signals")
 
     def _fit(self, declaration: Declaration, signals: Arrays) -> None:
-        reward, actions = self.settings.reward, declaration.actions
-        if not (self._reward or reward in signals or self.interface or self.settings.design):
-            raise Error(
-                f"there is no reward: the solver's first signals are {list(signals)}. Send one "
-                f"named {reward!r} from the first exchange on, or set task.reward in a case file."
-            )
+        actions = declaration.actions
+        if not self.interface:
+            self._require_reward(signals)
         observe = self._default_observe(signals) if self._observe is None else self._observe
         observer = self._observer or Observer(self.settings, observe)
         try:
@@ -107,8 +111,7 @@ class Task:
         except SolverError as error:
             if self.interface:
                 raise
-            hint = ". A design observes only the first exchange." * self._one_step
-            raise Error(f"the task does not fit the solver: {error}{hint}") from None
+            raise Error(f"the task does not fit the solver: {error}{self.misfit_advice}") from None
         spec = Spec(
             parts, self.settings.history, tuple(actions.neutral_action), tuple(actions.choices)
         )
@@ -128,6 +131,13 @@ class Task:
             raise SolverError(f"it does not fit the run: {'; '.join(misfits)}")
         declaration.fitted = True
 
+    def _require_reward(self, signals: Arrays) -> None:
+        if not (self._reward or (name := self.settings.reward) in signals):
+            raise Error(
+                f"there is no reward: the solver's first signals are {list(signals)}. Send one "
+                f"named {name!r} from the first exchange on, or set task.reward in a case file."
+            )
+
     def _default_observe(self, signals: Arrays) -> list[str]:
         names = sorted(signals.keys() - {"reward", self.settings.reward})
         if self._reward and len(names) > 1:
@@ -138,8 +148,6 @@ class Task:
         self, declaration: Declaration, signals: Arrays, controls: Arrays, previous: Array | None
     ) -> Array:
         assert self._observer
-        if self._one_step and previous is not None:
-            return previous  # nothing is decided after it, so it need not be sent again
         return self._observer.observe(signals, controls, declaration.actions.agents, previous)
 
     def observed(self, signals: Arrays) -> Arrays:
@@ -169,8 +177,6 @@ class Task:
         return rewards
 
     def terminated(self, signals: Arrays, controls: Arrays) -> bool:
-        if self._one_step:
-            return True
         return bool(self._terminate and np.any(self._terminate(*_private(signals, controls))))
 
 

@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 import datetime
-import textwrap
 import time
-from collections import Counter
-from dataclasses import dataclass
-from typing import Any
 
 from rich.console import Console
 from rich.live import Live
@@ -15,53 +11,31 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from drlcouple.store.designs.ranking import spelled
+from drlcouple.store.summary import Summary
 
 _LIVE_SECONDS = 0.25
 _PLAIN_SECONDS = 10.0
 
 
-@dataclass(frozen=True)
-class Status:
-    steps: int
-    target_steps: int
-    seconds: float
-    solvers: int
-    target_solvers: int
-    ends: Counter[str]
-    recent_return: float | None
-    validation_return: float | None
-    best_return: float | None
-    baseline_return: float | None
-    computing: float  # share of the solvers' time
-    lag: float | None  # policy versions between acting and learning; None in sync mode
-    learned: float  # share of the steps
-    learning_seconds: float  # spent in updates
-    finished: bool
-    best_design: dict[str, Any] | None
-
-    def rows(self) -> dict[str, str]:
-        left = self.seconds * max(self.target_steps / max(self.steps, 1) - 1, 0)
-        returns = {
-            "training": self.recent_return,
-            "validation": self.validation_return,
-            "best": self.best_return,
-            "baseline": self.baseline_return,
-        }
-        failed = [f"{self.ends[end]} {end}" for end in ("diverged", "lost") if self.ends[end]]
-        rows = {
-            "steps": f"{self.steps}/{self.target_steps}",
-            "time": f"{_clock(self.seconds)}" + (f", {_clock(left)} left" if self.steps else ""),
-            "episodes": ", ".join([str(self.ends.total()), *failed]),
-            "return": ", ".join(f"{k} {v:.4g}" for k, v in returns.items() if v is not None) or "-",
-            "solvers": f"{self.solvers}/{self.target_solvers}, computing {self.computing:.0%}",
-        }
-        if self.lag is not None:
-            rows["async"] = f"lag {self.lag:.1f}, learned from {self.learned:.0%}"
-        if best := self.best_design:
-            design = textwrap.shorten(spelled(best["design"]), 60, placeholder=" …")
-            rows["design"] = f"best {best['value']:.4g} at {design}"
-        return rows
+def _rows(now: Summary) -> dict[str, str]:
+    left = now.seconds * max(now.target_steps / max(now.steps, 1) - 1, 0)
+    returns = {
+        "training": now.recent_return,
+        "validation": now.validation_return,
+        "best": now.best_return,
+        "baseline": now.baseline_return,
+    }
+    failed = [f"{now.ends[end]} {end}" for end in ("diverged", "lost") if end in now.ends]
+    rows = {
+        "steps": f"{now.steps}/{now.target_steps}",
+        "time": f"{_clock(now.seconds)}" + (f", {_clock(left)} left" if now.steps else ""),
+        "episodes": ", ".join([str(sum(now.ends.values())), *failed]),
+        "return": ", ".join(f"{k} {v:.4g}" for k, v in returns.items() if v is not None) or "-",
+        "solvers": f"{now.solvers}/{now.target_solvers}, computing {now.computing:.0%}",
+    }
+    if now.lag is not None:
+        rows["async"] = f"lag {now.lag:.1f}, learned from {now.learned:.0%}"
+    return rows
 
 
 def _clock(seconds: float) -> str:
@@ -80,16 +54,16 @@ class Display:
         plain = min(max(_PLAIN_SECONDS, (self._shown - self._start) / 20), 600)
         return time.monotonic() - self._shown > (_LIVE_SECONDS if self._live else plain)
 
-    def show(self, status: Status) -> None:
-        self._shown = time.monotonic()
+    def show(self, status: Summary, results: dict[str, str]) -> None:
+        self._shown, rows = time.monotonic(), _rows(status) | results
         if not self._live:
-            print(" | ".join(f"{name} {text}" for name, text in status.rows().items()), flush=True)
+            print(" | ".join(f"{name} {text}" for name, text in rows.items()), flush=True)
             return
         table = Table.grid(padding=(0, 2))
         table.add_column(style="bold")
         table.add_row("", ProgressBar(status.target_steps, status.steps, width=50))
-        for name, text in status.rows().items():
-            table.add_row(name, Text(text))  # a design's names are no markup
+        for name, text in rows.items():
+            table.add_row(name, Text(text))  # the user's names are no markup
         self._live.start()
         self._live.update(table, refresh=True)
 

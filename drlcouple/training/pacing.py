@@ -6,9 +6,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from drlcouple.agent import AgentSettings
+from drlcouple.task.ends import Ending
+from drlcouple.task.episode import Episode, Step
+from drlcouple.task.listeners import Listener
 
 
-class Pacing:
+class Pacing(Listener):
     """Counts steps as their controls go out, so that no more are asked for than are wanted."""
 
     def __init__(self, settings: AgentSettings, learned: int = 0) -> None:
@@ -21,8 +24,14 @@ class Pacing:
     def issue(self, slot: int) -> None:
         self._flying.add(slot)
 
-    def withdraw(self, slot: int) -> None:
-        self._flying.discard(slot)
+    def stepped(self, episode: Episode, step: Step) -> None:
+        if episode.slot in self._flying:
+            self.complete(episode.slot)
+
+    def ended(self, episode: Episode, ending: Ending) -> None:
+        if ending.blamed and episode.slot in self._flying:
+            self.complete(episode.slot)
+        self._flying.discard(episode.slot)
 
     def complete(self, slot: int) -> None:
         self._flying.discard(slot)

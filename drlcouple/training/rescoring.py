@@ -13,10 +13,8 @@ from drlcouple.case.settings import Case
 from drlcouple.case.usercode import UserCode
 from drlcouple.learning.learner import frozen_actor
 from drlcouple.server.collector import Collector
-from drlcouple.server.examiner import Examiner
-from drlcouple.store.designs import table
 from drlcouple.store.run import Run
-from drlcouple.training.history import Record
+from drlcouple.training.history import History
 from drlcouple.training.validation import Validation
 
 _SAME = 1e-4  # of the size of the returns
@@ -25,25 +23,26 @@ log = logging.getLogger(__name__)
 
 
 def rescore(
-    run: Run, case: Case, code: UserCode, collector: Collector, record: Record, signals: Sized
+    run: Run, case: Case, code: UserCode, collector: Collector, history: History, signals: Sized
 ) -> None:
     """Most changes leave the returns as they were, so only playing the episodes again can tell."""
     facts = run.best()
-    if not (facts and facts.validation) or facts.edition == record.edition:
+    if not (facts and facts.validation) or facts.edition == history.edition:
         return
     log.info("The task or the solver may have changed, so the best policy is scored again.")
-    best, validation = run.checkpoint(), Validation(case.agent, case.task.episode_steps)
+    best = run.checkpoint()
+    validation = Validation(case.agent, case.task.episode_steps, collector.slots)
     score, validation.terms = facts.validation
-    actor = frozen_actor(facts.interface.spec, case.agent, code, best)
-    examiner = Examiner(collector, trial := validation.begin(actor), actor)
+    trial = validation.begin(frozen_actor(facts.interface.spec, case.agent, code, best))
     while not trial.done:
         if signals:
             return
-        collector.turn(examiner)
-    now = [trial.mean_return(baseline, actor.scaling.range) for baseline in (False, True)]
-    before = [score, record.validated.get("baseline_return", np.nan)]
+        collector.turn(trial.take, validation.listeners)
+    outcome = validation.conclude()
+    now = [outcome.score, outcome.baseline]
+    before = [score, history.validated.get("baseline_return", np.nan)]
     if np.allclose(now, before, rtol=0, atol=_SAME * max(map(abs, now))):
-        run.save("best", dataclasses.replace(best, facts=replace(facts, edition=record.edition)))
+        run.save("best", dataclasses.replace(best, facts=replace(facts, edition=history.edition)))
         return
     log.warning(
         "It now returns %.4g and the baseline %.4g, where they had %.4g and %.4g. What the agent "
@@ -53,7 +52,6 @@ def rescore(
         *before,
     )
     if facts.edition:  # or nothing is known to have changed, and the solver may just be noisy
-        run.set_aside(run.folder / "validation.csv")
-        run.set_aside(run.folder / table.FILE)
-        record.journal.open("validation")
-    record.validation(validation, facts.interface)
+        run.set_scores_aside()
+        history.journal.open("validation")
+    history.validation(outcome, facts.interface)

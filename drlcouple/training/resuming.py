@@ -16,7 +16,8 @@ from drlcouple.case.settings import Case
 from drlcouple.errors import Error
 from drlcouple.launch.preparation import prepare, prepares_alike, solver_count
 from drlcouple.store.designs.table import FILE
-from drlcouple.store.run import DEFAULT_HOME, Run
+from drlcouple.store.folder import DEFAULT_HOME
+from drlcouple.store.run import Run
 from drlcouple.system.folders import RUN_FILE
 from drlcouple.system.lines import whole_lines
 

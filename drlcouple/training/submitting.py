@@ -10,7 +10,8 @@ from drlcouple.case.reading import load_case
 from drlcouple.case.settings import Case
 from drlcouple.errors import Error
 from drlcouple.launch.preparation import check_paths
-from drlcouple.store.run import Run, claimed, template_serves
+from drlcouple.store.folder import claimed
+from drlcouple.store.run import Run, template_serves
 from drlcouple.system.processes import output_of
 from drlcouple.training.resuming import resumed_case, run_to_resume
 from drlcouple.training.train import vet

@@ -17,20 +17,21 @@ from drlcouple.launch.launcher import make_launcher
 from drlcouple.launch.preparation import check_paths, solver_count
 from drlcouple.learning.learner import Learner
 from drlcouple.server.startup import collecting
-from drlcouple.store.designs.listener import Book
+from drlcouple.store import summary
+from drlcouple.store.folder import claimed, new_folder
 from drlcouple.store.journal import Journal
-from drlcouple.store.run import Run, claimed
+from drlcouple.store.run import Run
 from drlcouple.system.interrupts import postponed
-from drlcouple.task.design import DesignTask, make_task
 from drlcouple.task.interface import Interface
-from drlcouple.task.task import Task
+from drlcouple.task.kinds import make_task
 from drlcouple.training.display import Display
-from drlcouple.training.history import Record
+from drlcouple.training.history import History
 from drlcouple.training.rescoring import rescore
 from drlcouple.training.resuming import adopt, resumed_case, run_to_resume
 from drlcouple.training.trainer import Trainer
 from drlcouple.training.transfer import transferred
-from drlcouple.training.validation import Validation
+
+_SUMMARY_SECONDS = 5.0
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +63,7 @@ def train(
     case = case if isinstance(case, Case) else load_case(case, overrides)
     code = vet(case, init_from, launch)
     case = case.resolved(solver_count(case) if launch else case.solver.count or 1)
-    with claimed(out or Run.new_folder(case), reuse=resume) as folder:
+    with claimed(out or new_folder(case), reuse=resume) as folder:
         run = Run.create(folder, case, code, init_from)
         log.info("Run folder: %s", run.folder)
         _train(run, case, code, launch)
@@ -72,7 +73,7 @@ def train(
 def vet(case: Case, init_from: Path | None, launch: bool = True) -> UserCode:
     """Raise whatever can be found wrong before there is a run folder or a solver."""
     find_agent(case.agent.algo).check(case.agent)
-    Task(case, code := UserCode(case))
+    make_task(case, code := UserCode(case))
     if launch:
         check_paths(case)
     if init_from:
@@ -101,31 +102,32 @@ def _train(run: Run, case: Case, code: UserCode, launch: bool) -> None:
     if launch:
         launcher = make_launcher(case, count, run.folder / "solvers", run.logs, kept=run.template)
     file = None if launch else run.folder / "connection"
-    tiled = case.agent.mode == "sync"
+    repeatable = case.agent.mode == "sync"
     with (
         postponed() as signals,
         contextlib.closing(Journal(run.folder)) as journal,
         contextlib.closing(Display()) as display,
-        collecting(case, task, count, launcher, file=file, tiled=tiled) as collector,
+        collecting(case, task, count, launcher, file=file, repeatable=repeatable) as collector,
         _showing_the_way_on(run),
     ):
-        record = Record(run, journal, facts, run.edition())
-        rescore(run, case, code, collector, record, signals)
-        validation = Validation(case.agent, case.task.episode_steps)
-        validation.restore(run.best(), record.validated)
-        designs = Book(run.folder, task) if isinstance(task, DesignTask) else None
-        trainer = Trainer(case, collector, record, validation, make_learner, learned, designs)
+        history = History(run, journal, facts, run.edition())
+        rescore(run, case, code, collector, history, signals)
+        results = run.results(task, history.clock)
+        trainer, saved = Trainer(case, run, collector, history, results, make_learner), 0.0
         try:
             while not (trainer.finished or signals):
                 trainer.turn()
                 if display.due:
-                    display.show(status := trainer.status())
-                    run.save_summary(status)
-                    journal.scalars("solvers", {"computing": status.computing}, trainer.total_steps)
+                    display.show(status := trainer.status(), results.rows())
+                    journal.scalars("solvers", {"computing": status.computing}, history.total_steps)
+                    if status.seconds - saved > _SUMMARY_SECONDS:
+                        saved = status.seconds
+                        summary.write(run.folder, status, results.summary())
         finally:
-            trainer.close()
-            run.save_summary(status := trainer.status(), now=True)
-        display.show(status)
+            with contextlib.closing(results):
+                trainer.close()
+            summary.write(run.folder, status := trainer.status(), results.summary())
+        display.show(status, results.rows())
 
 
 @contextlib.contextmanager
@@ -136,5 +138,7 @@ def _showing_the_way_on(run: Run) -> Iterator[None]:
         if not Run.begun(run.folder):
             raise
         copies = [str(folder) for folder in (run.folder / "task", run.template) if folder.exists()]
-        mend = f" It uses its own copies, so mend what is in {' or '.join(copies)}." * bool(copies)
-        raise Error(f"{error}\nThe run can go on with --resume.{mend}") from None
+        advice = "The run can go on with --resume."
+        if copies:
+            advice += f" It uses its own copies, so mend what is in {' or '.join(copies)}."
+        raise Error(f"{error}\n{advice}") from None

@@ -2,29 +2,43 @@
 
 from __future__ import annotations
 
-import functools
+import itertools
+from typing import NamedTuple
 
 from drlcouple.agent import AgentSettings
 from drlcouple.learning.actor import Actor
+from drlcouple.server.slots import Slots
 from drlcouple.server.trial import VALIDATION_SHARE, Trial, trial_horizon
 from drlcouple.store.checkpoint import Facts
-from drlcouple.task.episode import Plan
+from drlcouple.system.arrays import Arrays
+from drlcouple.task.episode import BASELINE, Controller, Plan
+from drlcouple.task.listeners import Listener, Trajectories
 
 _ROUNDS = 20
 _RECORDED_VALUES = 4096  # nobody has asked for this record, so it skips fields
 
 
+class Outcome(NamedTuple):
+    actor: Actor
+    score: float
+    baseline: float
+    terms: tuple[int, int]
+    best: bool  # so far; a tie goes to the newer policy
+    trajectories: dict[str, Arrays]  # of a best `policy`, and of a new `baseline`
+
+
 class Validation:
     """One trial at a time, always on the same episodes. The first also plays the baseline."""
 
-    def __init__(self, settings: AgentSettings, episode_steps: int | None) -> None:
-        self._settings, self._episode_steps = settings, episode_steps
+    def __init__(self, settings: AgentSettings, episode_steps: int | None, slots: Slots) -> None:
+        self._settings, self._episode_steps, self._slots = settings, episode_steps, slots
         self.trial: Trial | None = None
-        self.actor: Actor | None = None
+        self.listeners: list[Listener] = []  # of that trial
         self.baseline: float | None = None
         self.latest: float | None = None
         self.best: float | None = None
         self.terms: tuple[int, int] | None = None  # how many episodes, and their horizon
+        self._actor: Actor | None = None
         self._due = 0
 
     def restore(self, best: Facts | None, last_row: dict[str, float]) -> None:
@@ -42,7 +56,7 @@ class Validation:
     def begin_if_due(self, actor: Actor, longest_episode: int, last: bool = False) -> None:
         """Until an episode has ended, there is no telling whether the solver can start another."""
         settings = self._settings
-        if self.trial or actor is self.actor or settings.validate_every == 0:
+        if self.trial or actor is self._actor or settings.validate_every == 0:
             return
         if not (longest_episode or (last and self._episode_steps)):
             return
@@ -54,30 +68,32 @@ class Validation:
             self.terms = episodes, trial_horizon(self._episode_steps, longest_episode)
         self.begin(actor)
 
-    def begin(self, actor: Actor) -> Trial:
+    def _plans(self, controller: Controller) -> list[Plan]:
         assert self.terms
         episodes, horizon = self.terms
-        plan = functools.partial(
-            Plan, "validate", horizon=horizon, recorded_values=_RECORDED_VALUES
-        )
-        plans = [
-            plan((self._settings.seed, index), baseline=baseline, record=not index)
-            for baseline in ((False, True) if self.baseline is None else (False,))
-            for index in range(episodes)
-        ]
-        self.actor, self.trial = actor, Trial(plans)
+        keys = ((self._settings.seed, index) for index in range(episodes))
+        return [Plan("validate", key, horizon, controller) for key in keys]
+
+    def begin(self, actor: Actor) -> Trial:
+        sides = [self._plans(actor)]
+        if self.baseline is None:
+            sides.append(self._plans(BASELINE))
+        self._actor, self.trial = actor, Trial(list(itertools.chain(*sides)), self._slots)
+        self._trajectories = Trajectories([plans[0] for plans in sides], _RECORDED_VALUES)
+        self.listeners = [self.trial, self._trajectories]
         return self.trial
 
-    def conclude(self) -> bool:
-        """Score the finished trial. True if its policy is the best so far; a tie goes to it."""
-        assert self.trial and self.actor
-        trial, self.trial, known = self.trial, None, self.actor.scaling.range
+    def conclude(self) -> Outcome:
+        """Score the finished trial."""
+        assert self.trial and self._actor and self.terms
+        trial, actor, known = self.trial, self._actor, self._actor.scaling.range
+        self.trial, self.listeners, kept = None, [], {}
         if self.baseline is None:
-            self.baseline = trial.mean_return(True, known)
-        self.latest = trial.mean_return(False, known)
-        cost = sum(episode.steps for episode in trial.episodes(False))
-        self._due = self.actor.steps + self._pause(cost)
-        if self.best is not None and self.latest < self.best:
-            return False
-        self.best = self.latest
-        return True
+            self.baseline = trial.mean_return(BASELINE, known)
+            kept["baseline"] = self._trajectories.columns(self._plans(BASELINE)[0])
+        self.latest = trial.mean_return(actor, known)
+        self._due = actor.steps + self._pause(sum(end.steps for end in trial.endings(actor)))
+        if best := self.best is None or self.latest >= self.best:
+            self.best = self.latest
+            kept["policy"] = self._trajectories.columns(self._plans(actor)[0])
+        return Outcome(actor, self.latest, self.baseline, self.terms, best, kept)

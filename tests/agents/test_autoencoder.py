@@ -32,8 +32,8 @@ def bumps(rng, count, low=-0.8, high=0.8):
 def feed(learning, frames, steps=20):
     """Returns the last figures."""
     for start in range(0, len(frames) - 1, steps):
-        learning.submit([answered(learning, frames[start : start + steps + 1])])
-    return learning.reports[-1][1]
+        update = learning.learn([answered(learning, frames[start : start + steps + 1])])
+    return update.figures
 
 
 def learner_for(spec, start=None, resume=False, **keys):
@@ -141,7 +141,7 @@ def test_what_is_not_known_to_be_healthy_teaches_it_nothing(mirror):
         "healthy_observations": segment.observations[:0],
         "healthy_rewards": np.zeros((0, 1)),
     }
-    learning.submit([dataclasses.replace(segment, end="diverged", **nothing)])
+    learning.learn([dataclasses.replace(segment, end="diverged", **nothing)])
     np.testing.assert_equal(learning.actor.weights, before.weights)
 
 
@@ -226,7 +226,7 @@ def test_the_manuals_plug_in_algorithm_learns_behind_it(monkeypatch):
     for _ in range(30):
         wanted = X[(seen := bumps(rng, 41))[:-1].argmax(2)]
         segment = answered(learning, seen, reward=lambda a, at=wanted: -np.square(a[..., 0] - at))
-        learning.submit([segment])
+        learning.learn([segment])
     assert np.corrcoef(segment.actions.ravel(), wanted.ravel())[0, 1] > 0.7
 
 

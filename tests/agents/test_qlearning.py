@@ -40,15 +40,15 @@ def test_only_a_time_limit_is_bootstrapped_through(end, value):
     """State 1 pays 3 for ever, so it is worth 6."""
     taught = learner(gamma=0.5, learning_rate=1)
     for _ in range(30):
-        taught.submit([segment([0, 1], [0], [1], end), segment([1, 1, 1], [0, 1], [3, 3])])
+        taught.learn([segment([0, 1], [0], [1], end), segment([1, 1, 1], [0, 1], [3, 3])])
     assert values(taught, [0, 1])[:, 0] == pytest.approx([value, 6])
 
 
 def test_rows_that_hit_one_cell_move_it_as_they_would_in_turn():
     taught = learner(gamma=0, learning_rate=0.5)
-    taught.submit([segment(np.zeros((2, 4000)), np.zeros((1, 4000)), [[1, 3] * 2000])])
+    taught.learn([segment(np.zeros((2, 4000)), np.zeros((1, 4000)), [[1, 3] * 2000])])
     assert values(taught, [0])[0, 0] == pytest.approx(2)
-    taught.submit([segment(np.zeros((2, 3)), [[0, 0, 1]], [[4, 8, 3]])])
+    taught.learn([segment(np.zeros((2, 3)), [[0, 0, 1]], [[4, 8, 3]])])
     # Two halvings of the way from 2 to 6; a cell's first visit sets it.
     assert values(taught, [0])[0] == pytest.approx([5, 3])
 
@@ -59,16 +59,16 @@ def test_an_offset_in_the_rewards_changes_no_preference():
         taught, rng = learner(), np.random.default_rng(0)
         for _ in range(20):
             [part] = wander(rng.integers(3, size=17), rng)
-            taught.submit([segment(part.observations, part.actions, part.rewards + offset)])
+            taught.learn([segment(part.observations, part.actions, part.rewards + offset)])
         tables.append(taught.actor.weights["q"])
     np.testing.assert_allclose(*tables, atol=0.01)
 
 
 def test_every_integer_is_a_state_however_late_or_rare():
     taught, early = learner(gamma=0, warmup_steps=1), np.arange(0, 60, 2)
-    taught.submit([segment([*early, 0], np.zeros(30), early)])
+    taught.learn([segment([*early, 0], np.zeros(30), early)])
     late = [-7, 5, 100_000]
-    taught.submit([segment([*late, 0], [0, 0, 0], late)])
+    taught.learn([segment([*late, 0], [0, 0, 0], late)])
     assert values(taught, [*early, *late])[:, 0] == pytest.approx([*early, *late])
 
 
@@ -76,14 +76,14 @@ def test_every_integer_is_a_state_however_late_or_rare():
 def test_bins_are_equally_full_and_then_stay_wherever_the_signal_goes(resting_steps):
     taught, rng = learner(bins=4, warmup_steps=200), np.random.default_rng(0)
     if resting_steps:  # a signal that looks like an integer at first
-        taught.submit(wander(np.full(resting_steps, 1e5), rng))
+        taught.learn(wander(np.full(resting_steps, 1e5), rng))
     for _ in range(4):
-        taught.submit(wander(rng.uniform(1e5, 1e5 + 40, 51), rng))
+        taught.learn(wander(rng.uniform(1e5, 1e5 + 40, 51), rng))
     edges = taught.actor.weights["axis0/edges"]
     assert edges - 1e5 == pytest.approx([10, 20, 30], abs=4)
     before = values(taught, [1e5 + 5, 1e5 + 15, 1e5 + 25])
     for _ in range(10):
-        taught.submit(wander(rng.uniform(1e6, 1e7, 500), rng))
+        taught.learn(wander(rng.uniform(1e6, 1e7, 500), rng))
     np.testing.assert_equal(taught.actor.weights["axis0/edges"], edges)
     np.testing.assert_equal(values(taught, [1e5 + 5, 1e5 + 15, 1e5 + 25]), before)
 
@@ -91,7 +91,7 @@ def test_bins_are_equally_full_and_then_stay_wherever_the_signal_goes(resting_st
 def test_edges_cut_a_signal_in_every_frame_and_a_value_on_one_lies_above_it():
     taught = learner(replace(SPEC, history=2), gamma=0, edges={"x": [0.5]})
     seen = [[0, 0], [0.4, 0.5], [9, -9], [1, 1]]
-    taught.submit([segment([*seen, [0, 0]], [0] * 4, [1, 2, 3, 4])])
+    taught.learn([segment([*seen, [0, 0]], [0] * 4, [1, 2, 3, 4])])
     assert taught.actor.weights["q"].shape == (2, 2, 2)
     assert values(taught, [[-5, 0.1], [0, 3], [1, 0], [0.5, 0.5]])[:, 0].tolist() == [1, 2, 3, 4]
 
@@ -100,7 +100,7 @@ def test_what_is_learned_in_a_state_holds_for_its_mirror_image():
     same, mirror = Shuffle.identity(1), Shuffle((0,), (-1,), (0.0,))
     spec = replace(SPEC, choices=(3,), symmetries=(Symmetry(same, same), Symmetry(mirror, mirror)))
     taught = learner(spec, gamma=0)
-    taught.submit([segment([2, 2, 2, 1], [0, 1, 2], [1, 2, 7])])
+    taught.learn([segment([2, 2, 2, 1], [0, 1, 2], [1, 2, 7])])
     assert values(taught, [2, -2]).tolist() == [[1, 2, 7], [7, 2, 1]]
 
 
@@ -129,11 +129,11 @@ def test_what_does_not_fit_a_table_is_refused_by_the_first_rollout():
     with pytest.raises(Error, match=r"pass 1,000,000 cells.* 8000 observed values"):
         learner(replace(SPEC, parts=(Part("u", (8000,)),)))
     with pytest.raises(Error, match=r"pass 1,000,000 cells.* 8 for 'u'"):
-        learner(replace(SPEC, parts=(Part("u", (7,)),))).submit(wander(rng.random((17, 7)), rng))
+        learner(replace(SPEC, parts=(Part("u", (7,)),))).learn(wander(rng.random((17, 7)), rng))
     with pytest.raises(Error, match="'xx' is not observed; did you mean x"):
         learner(edges={"xx": [0]})
     with pytest.raises(Error, match="'x' varies by only"):
-        learner(warmup_steps=16).submit(wander(1e5 + 1e-3 * rng.random(17), rng))
+        learner(warmup_steps=16).learn(wander(1e5 + 1e-3 * rng.random(17), rng))
 
 
 @pytest.mark.parametrize("warmup", [20, 60])
@@ -144,7 +144,7 @@ def test_a_restored_table_goes_on_bit_for_bit(tmp_path, warmup):
         for number in numbers:
             rng = np.random.default_rng(number)
             seen = np.stack([rng.normal(size=13), rng.integers(2 + number, size=13)], 1)
-            taught.submit(wander(seen, rng))
+            taught.learn(wander(seen, rng))
         return taught.actor
 
     learn(first := learner(spec, **keys), range(3))

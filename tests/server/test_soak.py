@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.soak import FAULTS, SERVER_KILL, soak
 from drlcouple.server import timeouts
-from drlcouple.server.timeouts import Patience
+from drlcouple.server.timeouts import Timeouts
 from running import rows, toy, train_on
 
 SMALL = {"task__episode_steps": 5, "agent__steps": 60, "agent__rollout_steps": 10}
@@ -30,7 +30,7 @@ def test_a_hang_is_judged_against_the_usual_step_time(tmp_path, monkeypatch, cap
 
 
 def test_limits_follow_each_solver_and_give_way():
-    limits = Patience(None)
+    limits = Timeouts(None)
     assert limits.limit(0, "step") == float("inf")
     limits.note(0, "step", 3600)
     limits.note(1, "step", 0.1)
@@ -39,8 +39,8 @@ def test_limits_follow_each_solver_and_give_way():
     assert limits.limit(1, "step") == 60
     limits.take_back(1)
     assert limits.limit(1, "step") == 30
-    assert Patience(7).limit(0, "step") == 7
-    assert Patience(7).limit(0, "step", writing=True) == 210
+    assert Timeouts(7).limit(0, "step") == 7
+    assert Timeouts(7).limit(0, "step", writing=True) == 210
 
 
 def test_a_reset_that_leaves_a_blow_up_in_place_gets_a_new_process(tmp_path):

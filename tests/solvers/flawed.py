@@ -70,7 +70,7 @@ def main():
     with drlcouple.connect(controls, interval=0.5) as link:
         for episode in link:
             if "once" in FLAWS and memory["episodes"]:
-                print("drlcouple: the next episode needs a new process: the mesh moves")
+                link.close(reason="the mesh moves")
                 break
             memory["episodes"] += 1
             play(episode, memory)

@@ -144,6 +144,12 @@ def inject(fault, signals):
     return {}
 
 
+def old_seed(seed):
+    """Version 0.1 interleaved the seeds of training, validation and test, which now have ranges."""
+    purpose, drawn = divmod(seed, 2**31 // 3)
+    return 3 * drawn + purpose
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("problem")
@@ -155,6 +161,7 @@ def main():
     parser.add_argument("--interval", type=float)
     parser.add_argument("--no-reset", action="store_true")
     parser.add_argument("--log", type=Path)
+    parser.add_argument("--old-seeds", action="store_true", help="play version 0.1's episodes")
     options = parser.parse_args()
     kind = globals()[options.problem]
     faulty = options.fault and options.slot in (None, Path.cwd().name)
@@ -163,7 +170,8 @@ def main():
             if options.log:
                 with options.log.open("a") as log:
                     print(json.dumps([episode.purpose, episode.seed, episode.params]), file=log)
-            problem, step = kind(np.random.default_rng(episode.seed)), 0
+            seed = old_seed(episode.seed) if options.old_seeds else episode.seed
+            problem, step = kind(np.random.default_rng(seed)), 0
             while True:
                 signals, flags = problem.signals(), {}
                 if options.fault:

@@ -47,7 +47,8 @@ def test_an_old_run_is_used_as_it_was_and_left_as_it_is(run, tmp_path):
             assert controls[name] == pytest.approx(expected[name], abs=1e-6)
 
     steps = Run(run).case().task.episode_steps or 5
-    overrides = {"solver.command": command(run), "task.episode_steps": steps}
+    seeds = ["--old-seeds"] if Run(run).header.versions["drlcouple"] == "0.1.0" else []
+    overrides = {"solver.command": command(run) + seeds, "task.episode_steps": steps}
     result = drlcouple.evaluate(run, overrides=overrides)
     assert result["return"] == pytest.approx(float((run / "return.txt").read_text()), rel=1e-4)
     assert Run(run).checkpoint().facts.steps == result["policy_steps"]
@@ -72,6 +73,8 @@ def test_an_old_run_resumes(run):
     assert rows(run, "validation")[: len(validated)] == validated
     assert Run(run).checkpoint(last=True).facts.steps == 96
     assert json.loads((run / "run.json").read_text())["format"] == migration.FORMAT
+    if best := Run(run).best():
+        assert best.edition == Run(run).edition()
     after = tables.read(run, "rewards")
     assert after[: len(rewards)].tolist() == rewards and after["total_steps"][-1] == 96
     assert (np.diff(after["seconds"]) >= 0).all()

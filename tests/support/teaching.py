@@ -55,7 +55,5 @@ def make_learner(spec, start=None, resume=False, **keys):
 
 def saved(learner, spec, file):
     """The learner's checkpoint, as it comes back from a file."""
-    actor = learner.actor
-    facts = Facts(Interface([], None, [], spec), actor.steps, 0, actor.version)
-    Checkpoint(facts, actor.weights, actor.scaling.state(), learner.state()).save(file)
+    learner.checkpoint(Facts(Interface([], None, [], spec), 0, 0)).save(file)
     return Checkpoint.load(file, state=True)

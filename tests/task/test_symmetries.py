@@ -52,7 +52,7 @@ def test_the_image_of_an_episode_gets_the_image_of_its_controls(tmp_path, algo, 
     steps = [{"p": 1e5 + 3 + rng.normal(size=3), "spin": rng.normal(size=())} for _ in range(17)]
     neutral = {"u": np.ones(3)}
     seen = np.array([task.observe(declaration, s, {"u": rng.random(3)}, None) for s in steps])
-    learner.submit([answered(learner, seen)])
+    learner.learn([answered(learner, seen)])
     actor = learner.actor
 
     def play(steps):

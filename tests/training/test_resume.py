@@ -37,7 +37,7 @@ def test_a_restored_learner_goes_on_bit_for_bit(tmp_path, algo):
 
     def learn(learner, episodes):
         for seen in episodes:
-            learner.submit([answered(learner, seen)])
+            learner.learn([answered(learner, seen)])
         return learner.actor
 
     actor = learn(first := make_learner(spec, **keys), early)

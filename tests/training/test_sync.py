@@ -5,7 +5,7 @@ import json
 import pytest
 
 from drlcouple.evaluation.evaluate import evaluate
-from drlcouple.task.episode import Episode, Plan
+from drlcouple.task.episode import Plan
 from running import rows, toy, train_on
 
 SMALL = {"task__episode_steps": 7, "agent__steps": 300, "agent__rollout_steps": 30}
@@ -86,7 +86,7 @@ def test_purposes_have_their_own_seeds_and_baselines_share_them(tmp_path):
 @pytest.mark.parametrize("starts", [2, 3, 6, 9, 12])
 def test_every_purpose_reaches_every_start_with_seeds_of_its_own(starts):
     seeds = [
-        {Episode(Plan(purpose, (0, 0, number), None), 0).seed for number in range(200)}
+        {Plan(purpose, (0, 0, number)).draw()[0] for number in range(200)}
         for purpose in ("train", "validate", "test")
     ]
     assert [len({seed % starts for seed in own}) for own in seeds] == [starts] * 3
