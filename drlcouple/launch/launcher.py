@@ -23,11 +23,17 @@ from drlcouple.launch.cluster.hosts import Portion, find_hosts, place
 from drlcouple.launch.preparation import Recipe, prepare
 from drlcouple.system.cache import cached
 from drlcouple.system.folders import fresh_copy
-from drlcouple.system.processes import Child, end_children, log_tail, scratch_folder, wait_for
+from drlcouple.system.processes import (
+    Child,
+    end_children,
+    log_tail,
+    scratch_folder,
+    trim_log,
+    wait_for,
+)
 from drlcouple.wire.address import INSTANCE_VARIABLE, LINK_CUT_VARIABLE, SERVER_VARIABLE
 
 _LOG_BYTES = 64 << 20
-_LAST_BYTES = 8000
 _AT_ONCE = 32
 _CLEANUP_SECONDS = 10
 _STRAGGLER_SECONDS = 3  # from a rank's failure to the end of the others, at least
@@ -62,8 +68,6 @@ class _Instance:
     child: Child | None = None
     status: int | None = None
     link_cut: bool = False
-    log_start: int = 0  # where its output begins in the slot's log
-    trimmed: bytes = b""  # the end of what it wrote before the log was last trimmed
 
     def first_failure(self) -> int | None:
         try:
@@ -129,8 +133,6 @@ class Launcher:
                     INSTANCE_VARIABLE: token,
                     LINK_CUT_VARIABLE: str(instance.cut_mark),
                 }
-                with contextlib.suppress(FileNotFoundError):
-                    instance.log_start = self._log(slot).stat().st_size
                 instance.child = self._spawn(slot, instance, self._recipe.env | env)
 
         self._instances[slot] = instance
@@ -203,32 +205,10 @@ class Launcher:
     def tail(self, slot: int) -> str:
         return log_tail(self._log(slot))
 
-    def last_words(self, slot: int) -> str:
-        """The end of what the slot's latest instance has written, and nothing of earlier ones."""
-        return self._last_bytes(slot).decode(errors="replace")
-
-    def _last_bytes(self, slot: int) -> bytes:
-        instance = self._instances[slot]
-        if not instance.child:
-            return b""
-        with contextlib.suppress(OSError), self._log(slot).open("rb") as stream:
-            stream.seek(max(instance.log_start, stream.seek(0, os.SEEK_END) - _LAST_BYTES))
-            return (instance.trimmed + stream.read(_LAST_BYTES))[-_LAST_BYTES:]
-        return instance.trimmed
-
     def trim_logs(self) -> None:
         """A week of a talkative solver would fill the disk, so only the latest output is kept."""
-        for slot, instance in self._instances.items():
-            file = self._log(slot)
-            with contextlib.suppress(OSError):  # such as a full disk, which truncating will ease
-                if instance.child and file.stat().st_size > _LOG_BYTES:
-                    with file.open("rb") as stream:
-                        stream.seek(-_LOG_BYTES // 8, os.SEEK_END)
-                        latest = stream.read()
-                    instance.trimmed = self._last_bytes(slot)
-                    os.truncate(file, 0)
-                    instance.log_start = 0
-                    file.with_suffix(".log.1").write_bytes(latest)
+        for slot in self._instances:
+            trim_log(self._log(slot), _LOG_BYTES)
 
     def stop(self, slot: int) -> None:
         """Returns at once. The slot's next instance starts when this one is gone."""

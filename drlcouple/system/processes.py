@@ -156,6 +156,17 @@ def log_tail(log: Path, lines: int = 25) -> str:
     return "\n".join([f"The end of {log}:", *(f"  | {line}" for line in tail)])
 
 
+def trim_log(log: Path, limit: int) -> None:
+    """Empty a log of more than `limit` bytes. The last eighth of that is kept as NAME.log.1."""
+    with contextlib.suppress(OSError):  # such as a full disk, which truncating will ease
+        if log.stat().st_size > limit:
+            with log.open("rb") as stream:
+                stream.seek(-limit // 8, os.SEEK_END)
+                latest = stream.read()
+            os.truncate(log, 0)
+            log.with_suffix(".log.1").write_bytes(latest)
+
+
 def output_of(
     command: Sequence[str], env: Mapping[str, str] | None = None, check: bool = True
 ) -> str:

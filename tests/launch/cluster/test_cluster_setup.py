@@ -172,17 +172,18 @@ def test_a_serial_solver_is_staged_too(tmp_path):
     wait_until(lambda: not [*(tmp_path / "ram").iterdir(), *(tmp_path / "solvers").iterdir()])
 
 
-def test_last_words_are_the_latest_instances_even_after_a_trim(tmp_path, monkeypatch):
+def test_a_long_log_is_emptied_and_its_end_is_kept(tmp_path, monkeypatch):
     case = case_with(command=["sh", "-c", "echo $DRLCOUPLE_INSTANCE"])
     launcher = make_launcher(case, 1, tmp_path, tmp_path)
     for _ in range(2):
         token = launcher.start(0, tmp_path)
         wait_until(lambda: launcher.status(0) == 0)
-        assert launcher.last_words(0) == f"{token}\n"
+        launcher.trim_logs()
+        assert launcher.tail(0).endswith(token)
     monkeypatch.setattr(module, "_LOG_BYTES", 24)
     launcher.trim_logs()
     assert not (tmp_path / "solver-0.log").read_text()
-    assert launcher.last_words(0) == f"{token}\n"
+    assert (tmp_path / "solver-0.log.1").read_text() == f"{token[-2:]}\n"
     launcher.close([], 0)
 
 
