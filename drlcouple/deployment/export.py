@@ -46,8 +46,6 @@ def export_policy(run: Path, out: Path | None = None, last: bool = False) -> Pat
         raise Error(
             f"{run} observes nothing, so its policy is one design: `drlcouple eval` shows it"
         )
-    if not interface.shapes:
-        raise Error(f"{run} does not record the shapes of its signals, so it cannot be exported")
     model = Pipeline(frozen, _network(frozen)).model
     model.producer_name = "drlcouple"
     model.producer_version = importlib.metadata.version("drlcouple")

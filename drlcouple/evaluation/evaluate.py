@@ -29,8 +29,9 @@ from drlcouple.task.design import DesignTask, ValuedDesign
 from drlcouple.task.ends import Ending
 from drlcouple.task.episode import BASELINE, Constant, Controller, Episode, Plan
 from drlcouple.task.kinds import make_task
-from drlcouple.task.listeners import Listener, Trajectories
+from drlcouple.task.listeners import Listener
 from drlcouple.task.task import Task
+from drlcouple.task.trajectories import Trajectories
 
 _EPISODES = 4
 _WRITING_SECONDS = 3600  # for the fields of the last episode

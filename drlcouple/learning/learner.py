@@ -17,7 +17,8 @@ from drlcouple.agent.spec import Spec
 from drlcouple.case.usercode import UserCode
 from drlcouple.errors import Error
 from drlcouple.learning.actor import Actor
-from drlcouple.store.checkpoint import Checkpoint, Facts
+from drlcouple.store.checkpoint import Checkpoint
+from drlcouple.store.facts import Facts
 
 
 def _build(

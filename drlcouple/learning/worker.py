@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from drlcouple.agent.experience import Segment
 from drlcouple.learning.learner import Learner, Update
-from drlcouple.store.checkpoint import Facts
+from drlcouple.store.facts import Facts
 from drlcouple.store.run import Run
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0  # seconds between checkpoints

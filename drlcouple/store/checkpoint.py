@@ -12,21 +12,11 @@ import safetensors.numpy
 
 from drlcouple.errors import Error
 from drlcouple.store import migration
+from drlcouple.store.facts import Facts
 from drlcouple.system.arrays import Arrays
 from drlcouple.system.files import replacing
-from drlcouple.task.interface import Interface
 
 _GROUPS = ("weights", "scaling", "state")
-
-
-class Facts(msgspec.Struct, frozen=True):
-    interface: Interface
-    steps: int  # learned from
-    longest_episode: int  # 0 if none has ended
-    version: int = 0  # updates of the weights
-    validation: tuple[float, tuple[int, int]] | None = None  # return, (episodes, horizon)
-    tallies: dict[str, float] = {}  # the run's running sums
-    edition: str = ""  # of the task and the solver that gave that return; empty if unknown
 
 
 @dataclass(frozen=True)
@@ -64,3 +54,25 @@ class Checkpoint:
             raise Error(f"{path} is damaged, or is not a drlcouple checkpoint: {error}") from None
         groups["state"] = migration.state(groups["state"], version)
         return cls(facts, **groups)
+
+
+def any_in(folder: Path) -> bool:
+    return any(folder.glob("*.safetensors"))
+
+
+def write(folder: Path, name: str, checkpoint: Checkpoint) -> None:
+    checkpoint.save(folder / f"{name}.safetensors")
+
+
+def best_facts(folder: Path) -> Facts | None:
+    path = folder / "best.safetensors"
+    return Checkpoint.load(path).facts if path.exists() else None
+
+
+def read(folder: Path, last: bool, state: bool) -> Checkpoint:
+    for name in ("last",) if last else ("best", "last"):
+        if (path := folder / f"{name}.safetensors").exists():
+            return Checkpoint.load(path, state)
+    if any_in(folder):
+        raise Error(f"{path} is missing. A new run can start from the best, by --init-from.")
+    raise Error(f"{folder} has no policy: its training stopped before the first step")

@@ -24,6 +24,7 @@ class Header(msgspec.Struct):
     case_name: str  # of the case's file; empty if it has none
     case: dict[str, Any]
     code: dict[str, str]  # where in task/ each of the case's Python files is stored
+    incidental: list[str]  # the algorithm's keys in which repeats of one experiment may differ
     init_from: str | None
     versions: dict[str, str]
     depth: int  # how far below the case's folder the run lies; 0 if it lies elsewhere

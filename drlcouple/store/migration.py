@@ -31,6 +31,7 @@ def header(table: dict[str, Any], file: Path) -> dict[str, Any]:
     if table["format"] < 2:
         # Before version 0.3, a run recorded neither its case's file nor where it lay in the case.
         table = table | {"case_name": table.get("case_name") or "", "depth": table.get("depth", 0)}
+        table["incidental"] = ["agent.threads"]
     return table | {"format": FORMAT}
 
 

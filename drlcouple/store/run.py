@@ -11,12 +11,12 @@ from typing import Any
 from drlcouple.case.reading import build_case
 from drlcouple.case.settings import Case
 from drlcouple.case.usercode import UserCode
-from drlcouple.errors import Error
 from drlcouple.launch.preparation import prepares_alike
-from drlcouple.store import summary, tables
-from drlcouple.store.checkpoint import Checkpoint, Facts
+from drlcouple.store import checkpoint, summary, tables
+from drlcouple.store.checkpoint import Checkpoint
 from drlcouple.store.designs import table as design_table
 from drlcouple.store.designs.listener import DesignLog
+from drlcouple.store.facts import Facts
 from drlcouple.store.header import Header, installed_versions
 from drlcouple.store.migration import FORMAT
 from drlcouple.store.results import Results
@@ -37,7 +37,7 @@ class Run:
     @staticmethod
     def begun(folder: Path) -> bool:
         """Whether it holds anything that starting afresh would lose."""
-        return any(folder.glob("*.safetensors"))
+        return checkpoint.any_in(folder)
 
     @classmethod
     def create(cls, folder: Path, case: Case, code: UserCode, init_from: Path | None) -> Run:
@@ -47,6 +47,7 @@ class Run:
             case_name=case.name,
             case=case.tables(),
             code=code.store(folder / "task"),
+            incidental=sorted(f"agent.{key}" for key in case.agent.incidental),
             init_from=str(init_from.absolute()) if init_from else None,
             versions=installed_versions(),
             depth=0,
@@ -101,8 +102,8 @@ class Run:
         """The run's copy of each Python file that the case names."""
         return {file: self.folder / "task" / path for file, path in self.header.code.items()}
 
-    def save(self, name: str, checkpoint: Checkpoint) -> None:
-        checkpoint.save(self.folder / f"{name}.safetensors")
+    def save(self, name: str, saved: Checkpoint) -> None:
+        checkpoint.write(self.folder, name, saved)
 
     def results(self, task: Task, clock: Callable[[], tuple[int, float]]) -> Results:
         """`clock` gives the run's steps and seconds so far."""
@@ -124,17 +125,11 @@ class Run:
         return max(file.stat().st_mtime for file in files if file.exists())
 
     def best(self) -> Facts | None:
-        path = self.folder / "best.safetensors"
-        return Checkpoint.load(path).facts if path.exists() else None
+        return checkpoint.best_facts(self.folder)
 
     def checkpoint(self, last: bool = False, state: bool = False) -> Checkpoint:
         """The best validated policy, or the last if none was validated."""
-        for name in ("last",) if last else ("best", "last"):
-            if (path := self.folder / f"{name}.safetensors").exists():
-                return Checkpoint.load(path, state)
-        if self.begun(self.folder):
-            raise Error(f"{path} is missing. A new run can start from the best, by --init-from.")
-        raise Error(f"{self.folder} has no policy: its training stopped before the first step")
+        return checkpoint.read(self.folder, last, state)
 
 
 def template_serves(run: Run, case: Case) -> bool:

@@ -19,7 +19,7 @@ class Interface(Struct, frozen=True):
     interval: float | None
     observe: list[str]
     spec: Spec
-    shapes: dict[str, tuple[int, ...]] = {}  # of the observed signals, as sent
+    shapes: dict[str, tuple[int, ...]]  # of the observed signals, as sent
 
     @classmethod
     def of(

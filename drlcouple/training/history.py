@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from drlcouple.agent.rewards import RewardRange
 from drlcouple.learning.learner import Update
 from drlcouple.store import trajectories
-from drlcouple.store.checkpoint import Checkpoint, Facts
+from drlcouple.store.checkpoint import Checkpoint
+from drlcouple.store.facts import Facts
 from drlcouple.store.journal import Journal
 from drlcouple.store.run import Run
 from drlcouple.task.ends import Ending

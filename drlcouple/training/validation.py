@@ -9,10 +9,11 @@ from drlcouple.agent import AgentSettings
 from drlcouple.learning.actor import Actor
 from drlcouple.server.slots import Slots
 from drlcouple.server.trial import VALIDATION_SHARE, Trial, trial_horizon
-from drlcouple.store.checkpoint import Facts
+from drlcouple.store.facts import Facts
 from drlcouple.system.arrays import Arrays
 from drlcouple.task.episode import BASELINE, Controller, Plan
-from drlcouple.task.listeners import Listener, Trajectories
+from drlcouple.task.listeners import Listener
+from drlcouple.task.trajectories import Trajectories
 
 _ROUNDS = 20
 _RECORDED_VALUES = 4096  # nobody has asked for this record, so it skips fields

@@ -6,7 +6,8 @@ from drlcouple.agent.experience import Segment
 from drlcouple.case.reading import load_case
 from drlcouple.case.usercode import UserCode
 from drlcouple.learning.learner import Learner
-from drlcouple.store.checkpoint import Checkpoint, Facts
+from drlcouple.store.checkpoint import Checkpoint
+from drlcouple.store.facts import Facts
 from drlcouple.task.interface import Interface
 
 
@@ -55,5 +56,5 @@ def make_learner(spec, start=None, resume=False, **keys):
 
 def saved(learner, spec, file):
     """The learner's checkpoint, as it comes back from a file."""
-    learner.checkpoint(Facts(Interface([], None, [], spec), 0, 0)).save(file)
+    learner.checkpoint(Facts(Interface([], None, [], spec, {}), 0, 0)).save(file)
     return Checkpoint.load(file, state=True)

@@ -1,0 +1,17 @@
+"""What a checkpoint holds beside its arrays."""
+
+from __future__ import annotations
+
+import msgspec
+
+from drlcouple.task.interface import Interface
+
+
+class Facts(msgspec.Struct, frozen=True):
+    interface: Interface
+    steps: int  # learned from
+    longest_episode: int  # 0 if none has ended
+    version: int = 0  # updates of the weights
+    validation: tuple[float, tuple[int, int]] | None = None  # return, (episodes, horizon)
+    tallies: dict[str, float] = {}  # the run's running sums
+    edition: str = ""  # of the task and the solver that gave that return; empty if unknown
