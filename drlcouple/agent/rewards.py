@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from drlcouple.system.arrays import Array
 
+_REACH = 3.0
+
 
 @dataclass(frozen=True)
 class RewardRange:
@@ -38,3 +40,35 @@ class RewardRange:
             return -1.0
         margin = (self.best - self.worst or abs(self.worst) or 1.0) / 4
         return (min(self.worst, 0.0) if self.terminates else self.worst) - margin
+
+    def towards(self, other: RewardRange) -> RewardRange:
+        """Widened to take in the other, but at each end by a few times its own size at most."""
+        if not self:
+            return self | other
+        reach = _REACH * (max(self.best - self.worst, abs(self.worst), abs(self.best)) or math.inf)
+        both = self | other
+        worst, best = max(both.worst, self.worst - reach), min(both.best, self.best + reach)
+        return RewardRange(worst, best, both.terminates)
+
+
+@dataclass(frozen=True)
+class Extremes:
+    """The ranges of many episodes, of which no single one can stretch the whole by much."""
+
+    outer: RewardRange = RewardRange()  # what any episode has reached
+    inner: RewardRange = RewardRange()  # what two have
+
+    def add(self, episode: RewardRange) -> Extremes:
+        twice = RewardRange(
+            max(self.outer.worst, episode.worst), min(self.outer.best, episode.best)
+        )
+        return Extremes(self.outer | episode, self.inner | twice)
+
+    @property
+    def range(self) -> RewardRange:
+        worst, best = self.inner.worst, self.inner.best
+        if math.isinf(worst):
+            return self.outer
+        if worst > best:  # two episodes that do not overlap: the smaller rewards are the usual ones
+            worst = best = min(worst, best, key=abs)
+        return RewardRange(worst, best).towards(self.outer)
