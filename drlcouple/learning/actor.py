@@ -88,8 +88,7 @@ class Actor:
 
 
 def _noise(episode: Episode, shape: tuple[int, int], kept: float) -> Iterator[Array]:
-    """Only training explores."""
-    if episode.plan.purpose != "train":
+    if not episode.plan.learning:
         return itertools.repeat(np.zeros(shape, np.float32))
     return _correlated(episode.rng, shape, kept)
 

@@ -60,7 +60,7 @@ class Segments(Listener):
         self._ended: list[Segment] = []
 
     def started(self, episode: Episode, step: Step) -> None:
-        if episode.plan.purpose == "train":
+        if episode.plan.learning:
             self._tracks[episode] = _Track(step.observation)
 
     def stepped(self, episode: Episode, step: Step) -> None:

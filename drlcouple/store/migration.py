@@ -15,6 +15,7 @@ from drlcouple.errors import Error
 from drlcouple.system.arrays import Arrays
 
 FORMAT = 2
+LATER_COLUMNS = ("diverged", "short")  # format 1 lacks them, and they read as 0 there
 _OLD_ADAM_KEY = re.compile(r"((?:.*/)?optimizer\d+)/(mean|square|steps)(\d+)")
 _TORCH_NAMES = {"mean": "exp_avg", "square": "exp_avg_sq", "steps": "step"}
 

@@ -17,11 +17,14 @@ from drlcouple.system.files import write_atomically
 from drlcouple.system.lines import Lines, whole_lines
 
 COLUMNS = {
-    "episodes": ("episode", "solver", "steps", "return", "end", "total_steps", "seconds", "seed"),
-    "validation": ("total_steps", "return", "baseline_return", "seconds"),
+    "episodes": (
+        *("episode", "solver", "steps", "return", "end"),
+        *("total_steps", "seconds", "seed", "short"),
+    ),
+    "validation": ("total_steps", "return", "baseline_return", "seconds", "diverged", "short"),
     "rewards": ("total_steps", "reward", "seconds"),
 }
-_COUNTS = {"episode", "solver", "steps", "total_steps", "seed"}
+_COUNTS = {"episode", "solver", "steps", "total_steps", "seed", "diverged", "short"}
 _WORDS = {"end"}
 
 
@@ -41,12 +44,15 @@ def read(folder: Path, table: str, columns: Sequence[str] = ()) -> Array:
     if not rows.strip():
         return np.zeros(0, dtype)
     names, stream = _names(header, columns, file), io.BytesIO(rows)
-    places = [names.index(name) for name in columns]
+    places = [names.index(name) if name in names else 0 for name in columns]
     try:
-        return np.loadtxt(stream, dtype, delimiter=",", usecols=places, ndmin=1, quotechar='"')
+        found = np.loadtxt(stream, dtype, delimiter=",", usecols=places, ndmin=1, quotechar='"')
     except ValueError as error:
         line = 1 + rows.count(b"\n", 0, stream.tell())
         raise Error(f"{file} is damaged in line {line}: {error}") from None
+    for name in set(columns).difference(names):
+        found[name] = 0
+    return found
 
 
 def rows(folder: Path, table: str) -> Iterator[dict[str, Any]]:
@@ -94,6 +100,6 @@ def _names(header: bytes, needed: Sequence[str], file: Path) -> list[str]:
         [names] = csv.reader([header.decode("utf-8-sig")])
     except (ValueError, csv.Error) as error:
         raise Error(f"{file} is damaged in line 1: {error}") from None
-    if missing := [name for name in needed if name not in names]:
+    if missing := [name for name in needed if name not in (*names, *migration.LATER_COLUMNS)]:
         raise Error(f"{file} is damaged in line 1: its columns must include {','.join(missing)}")
     return names

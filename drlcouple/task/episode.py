@@ -79,6 +79,7 @@ class Plan:
     controller: Controller = BASELINE
     output: Path | None = None  # where the solver may write fields
     rewarded: bool = True
+    learning: bool = False  # whether a policy explores in it, and learns from it
 
     def draw(self) -> tuple[int, np.random.Generator]:
         """No seed serves two purposes. By ranges, `seed % n` still takes every value for each."""

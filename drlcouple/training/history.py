@@ -80,11 +80,11 @@ class History(Listener):
             self._longest[slot] = max(self._longest[slot], steps)
 
     def stepped(self, episode: Episode, step: Step) -> None:
-        if episode.plan.purpose == "train":
+        if episode.plan.learning:
             self.total_steps += 1
 
     def ended(self, episode: Episode, ending: Ending) -> None:
-        if episode.plan.purpose != "train":
+        if not episode.plan.learning:
             return
         if ending.blamed:
             self.total_steps += 1
@@ -100,6 +100,7 @@ class History(Listener):
             "total_steps": self.total_steps,
             "seconds": round(self.seconds, 3),
             "seed": episode.seed,
+            "short": 0,
         }
         self._count(episode.slot, ending.steps, ending.end)
         self._ranges[episode.slot] |= ending.rewards_seen
@@ -142,5 +143,5 @@ class History(Listener):
             trajectories.write(self._run.folder, name, columns)
         figures = {"return": outcome.score, "baseline_return": outcome.baseline}
         self.validated = figures | {"total_steps": actor.steps, "seconds": round(self.seconds, 3)}
-        self.journal.row("validation", self.validated)
+        self.journal.row("validation", self.validated | {"diverged": 0, "short": 0})
         self.journal.scalars("validation", figures, actor.steps, now=True)

@@ -120,7 +120,8 @@ class Trainer:
         if (trial := self._validation.trial) and not paused and (plan := trial.take(slot)):
             return plan
         key = (self._case.agent.seed, slot, self._history.played[slot])
-        return Plan("train", key, self._case.task.episode_steps, self) if allowed else None
+        horizon = self._case.task.episode_steps
+        return Plan("train", key, horizon, self, learning=True) if allowed else None
 
     def decide(self, episodes: Sequence[Episode]) -> Mapping[Episode, Decision | None]:
         if self._complete:
