@@ -11,13 +11,14 @@ import numpy as np
 from drlcouple.errors import Error, SolverError
 from drlcouple.system.arrays import Array, Arrays
 from drlcouple.system.schema import suggest
-from drlcouple.wire.controls import Box, Choice, Control
+from drlcouple.wire.controls import Box, Choice, Control, as_value
 
 
 class Actions:
     """One solver's controls, laid out as a row of actions for each of its agents.
 
     With `levels`, each value of a Box becomes a choice among that many evenly spaced values.
+    `guessed` names the controls whose neutral value nobody gave, and which is not a Box's 0.
     """
 
     def __init__(
@@ -32,6 +33,13 @@ class Actions:
         self.levels = levels
         resting = {name: _resting(control) for name, control in controls.items()}
         self.neutral = resting | _fitted(controls, neutral, "task.neutral", ".")
+        self.guessed = [
+            name
+            for name, control in controls.items()
+            if control.neutral is None
+            and name not in neutral
+            and (isinstance(control, Choice) or resting[name].any())
+        ]
         self.columns: dict[str, slice] = {}
         self.choices: list[int] = []
         self.neutral_action: list[float] = []
@@ -75,15 +83,19 @@ def for_agents(controls: Mapping[str, Control], agents: int) -> dict[str, Contro
         shape = (agents, *control.shape[1:])
         if shape == control.shape:
             resized[name] = control
-        elif isinstance(control, Choice):
-            resized[name] = Choice(control.n, shape)
-        elif alike(control.low) and alike(control.high):
-            resized[name] = Box(control.low[0], control.high[0], shape)
+            continue
+        own = {"bounds": [control.low, control.high], "a neutral value": [control.neutral]}
+        for what, arrays in own.items():
+            if not all(rows is None or alike(rows) for rows in arrays):
+                raise Error(
+                    f"control {name!r} has {what} of its own for each of {control.shape[0]} "
+                    f"agents, so it cannot serve {agents}"
+                )
+        neutral = None if control.neutral is None else control.neutral[0]
+        if isinstance(control, Choice):
+            resized[name] = Choice(control.n, shape, neutral=neutral)
         else:
-            raise Error(
-                f"control {name!r} has bounds of its own for each of {control.shape[0]} agents, "
-                f"so it cannot serve {agents}"
-            )
+            resized[name] = Box(control.low[0], control.high[0], shape, neutral=neutral)
     return resized
 
 
@@ -106,6 +118,8 @@ def in_units(control: Control, value: Array) -> Array:
 
 
 def _resting(control: Control) -> Array:
+    if control.neutral is not None:
+        return control.neutral
     low, high = control.low, control.high
     if isinstance(control, Choice):
         return low.copy()
@@ -121,13 +135,7 @@ def _fitted(
         if name not in controls:
             raise Error(f"{option} names no control {name!r}; {suggest(name, list(controls))}")
         control = controls[name]
-        low, high = control.low, control.high
-        try:
-            with np.errstate(invalid="ignore"):
-                fitted[name] = value = np.broadcast_to(given, control.shape).astype(low.dtype)
-            fits = np.all((low <= value) & (value <= high) & (value == given))
-        except (TypeError, ValueError):
-            fits = np.False_
-        if not fits:
+        if (value := as_value(control, given)) is None:
             raise Error(f"{option}{joint}{name} = {given} does not fit the control, {control}")
+        fitted[name] = value
     return fitted

@@ -10,8 +10,8 @@ import numpy as np
 from msgspec import Struct
 
 from drlcouple.agent.spec import Part, Spec
-from drlcouple.system.arrays import Arrays
-from drlcouple.wire.controls import Box, Control, describe_controls, read_controls
+from drlcouple.system.arrays import Array, Arrays
+from drlcouple.wire.controls import Box, Control, describe_controls, read_controls, with_neutral
 
 
 class Interface(Struct, frozen=True):
@@ -32,6 +32,14 @@ class Interface(Struct, frozen=True):
     ) -> Interface:
         shapes = {name: array.shape for name, array in sources.items()}
         return cls(describe_controls(controls), interval, observe, spec, shapes)
+
+    def as_trained(self, controls: Mapping[str, Control]) -> dict[str, Control]:
+        """A solver's controls, without the neutral values that the run was trained without.
+
+        A policy may observe the last control, which at the start is the neutral one.
+        """
+        plain = {entry["name"] for entry in self.controls if "neutral" not in entry}
+        return {n: with_neutral(c, None) if n in plain else c for n, c in controls.items()}
 
     def misfits(self, other: Interface, per_agent: bool, force: bool = False) -> Iterator[str]:
         """How `other` differs. `force` allows whatever the network can still compute with."""
@@ -65,13 +73,23 @@ def _fits(ours: Control, theirs: Control, per_agent: bool, force: bool) -> bool:
     shapes = [control.shape[1:] if per_agent else control.shape for control in (ours, theirs)]
     if type(ours) is not type(theirs) or math.prod(shapes[0]) != math.prod(shapes[1]):
         return False
-    if not (isinstance(ours, Box) and isinstance(theirs, Box)):
-        return force or shapes[0] == shapes[1]
     if force or shapes[0] != shapes[1]:
         return force
+    if not _same_neutral(ours.neutral, theirs.neutral):
+        return False
+    if not isinstance(ours, Box):
+        return True
     # The tolerance lets a solver in single precision declare the same bounds.
     bounds = [
         (box.low.min(0), box.high.max(0)) if per_agent else (box.low, box.high)
         for box in (ours, theirs)
     ]
     return bool(np.allclose(bounds[0], bounds[1], rtol=1e-6, atol=0))
+
+
+def _same_neutral(ours: Array | None, theirs: Array | None) -> bool:
+    if ours is None or theirs is None:
+        return ours is None
+    if ours.shape != theirs.shape:  # another number of agents
+        ours = ours[:1]
+    return bool(np.allclose(ours, theirs, rtol=1e-6, atol=0))

@@ -67,6 +67,8 @@ class Task:
         ):
             raise SolverError(f"its control interval must be positive; got {interval!r:.80}")
         settings, controls = self.settings, read_controls(hello.get("controls"))
+        if self.interface:
+            controls = self.interface.as_trained(controls)
         try:
             actions = Actions(controls, settings.per_agent, settings.levels, settings.neutral)
         except Error as error:
