@@ -24,6 +24,10 @@ def write(folder: Path, name: str, columns: dict[str, Any]) -> None:
         np.savez(partial, **columns)
 
 
+def remove(folder: Path, name: str) -> None:
+    _file(folder, name).unlink(missing_ok=True)
+
+
 def read(folder: Path, name: str) -> Arrays:
     """Empty before the first validation."""
     file = _file(folder, name)

@@ -17,7 +17,7 @@ from drlcouple.launch.launcher import make_launcher
 from drlcouple.launch.preparation import check_paths, solver_count
 from drlcouple.learning.learner import Learner
 from drlcouple.server.startup import collecting
-from drlcouple.store import summary
+from drlcouple.store import checkpoint, summary
 from drlcouple.store.folder import claimed, new_folder
 from drlcouple.store.journal import Journal
 from drlcouple.store.run import Run
@@ -55,6 +55,7 @@ def train(
     if resume and out and Run.begun(out):
         with claimed(out, reuse=True):
             run = Run(out)
+            checkpoint.recover(run.folder)
             case = resumed_case(run, case, overrides or {})
             code = run.code(case)
             adopt(run, case, launch)

@@ -30,6 +30,7 @@ def replace_weights(run: Path, weights: Arrays) -> None:
     file = run / "last.safetensors"
     with safetensors.safe_open(file, "np") as checkpoint:
         metadata = checkpoint.metadata()
+    del metadata["checksums"]  # they are of the old weights
     safetensors.numpy.save_file(safetensors.numpy.load_file(file) | weights, file, metadata)
 
 

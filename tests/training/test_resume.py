@@ -165,6 +165,7 @@ def test_another_solver_is_scored_afresh_too(tmp_path):
 def test_what_keeps_a_run_from_going_on_is_named(tmp_path, file, damage, message):
     path = train_on(toy("Drift"), tmp_path / "run", **SMALL) / file
     path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
+    (path.parent / "last.previous.safetensors").unlink()
     with pytest.raises(Error, match=message):
         drlcouple.train(path.parent, resume=True, steps=50)
 
