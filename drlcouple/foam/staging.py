@@ -11,7 +11,7 @@ from pathlib import Path
 from drlcouple.errors import Error
 from drlcouple.foam import layout
 from drlcouple.system.cache import cached
-from drlcouple.system.folders import files_in, fresh_copy
+from drlcouple.system.folders import copy_into, files_in, fresh_copy
 from drlcouple.system.processes import log_tail, run_to_end
 
 COUPLING, SETUP = "coupling", "setup"
@@ -22,7 +22,7 @@ def stage(coupling: Path, parts: Sequence[Path], target: Path, env: Mapping[str,
     """Each file in coupling's 0, constant and system is added to the case's file of that name."""
     if any(target.iterdir()):
         raise Error(f"{target} is not empty. This command is for solver.prepare, without a `dir`.")
-    shutil.copytree(made_ready(coupling / SETUP, parts, env), target, dirs_exist_ok=True)
+    copy_into(made_ready(coupling / SETUP, parts, env).iterdir(), target)
     fresh_copy(coupling, target / COUPLING)
     start = layout.times(target)[-1].name
     for name, folder in (("0", start), ("constant", "constant"), ("system", "system")):
@@ -58,12 +58,9 @@ def run_tool(command: Sequence[str], case: Path, env: Mapping[str, str]) -> None
 
 
 def copy_parts(parts: Sequence[Path], target: Path) -> None:
-    for part in parts:
-        if part.is_dir():
-            fresh_copy(part, target / part.name)
-        else:
-            copy = Path(shutil.copy(part, target))
-            copy.chmod(copy.stat().st_mode | (0o700 if part.name.startswith("All") else 0o600))
+    copy_into(parts, target)
+    for script in filter(Path.is_file, target.glob("All*")):
+        script.chmod(script.stat().st_mode | 0o700)
 
 
 def made_ready(setup: Path, parts: Sequence[Path], env: Mapping[str, str]) -> Path:

@@ -67,7 +67,7 @@ def init_tutorial(
     if case.exists():
         raise Error(f"{case.absolute()} exists already; name a new folder for the tutorial")
     installation = find_installation()
-    fresh_copy(find_tutorial(name, installation), case)
+    fresh_copy(find_tutorial(name, installation), case, made_from=())  # it is public
     try:
         return init_case(case, patch, field, spin_up, installation)
     except Error as error:

@@ -22,7 +22,7 @@ from drlcouple.launch.cluster.engines import choose_engine
 from drlcouple.launch.cluster.hosts import Portion, find_hosts, place
 from drlcouple.launch.preparation import Recipe, prepare
 from drlcouple.system.cache import cached
-from drlcouple.system.folders import fresh_copy
+from drlcouple.system.folders import fresh_copy, remove_unchanged
 from drlcouple.system.processes import (
     Child,
     end_children,
@@ -241,6 +241,16 @@ class Launcher:
             if self._stage and self._engine.tracks and self._instances:
                 self._remove_staged_folders()
             self._instances.clear()
+        self._remove_copies()
+
+    def _remove_copies(self) -> None:
+        """What the solvers wrote stays. So does the template, which holds the rest."""
+        template, pattern = self._recipe.template, "[0-9]*"
+        if self._recipe.bridged:
+            template, pattern = self._recipe.bridged, "[0-9]*/coupling-*"
+        if template:
+            with ThreadPoolExecutor(_AT_ONCE) as pool:
+                pool.map(lambda copy: remove_unchanged(copy, template), self._folders.glob(pattern))
 
     def _remove_staged_folders(self) -> None:
         """With a step, Slurm also kills the process that would remove its staged folder."""

@@ -15,7 +15,7 @@ from drlcouple.launch.cluster.hosts import find_hosts
 from drlcouple.launch.environment import solver_environment
 from drlcouple.launch.partners import bridge_variables, partner_cases, partner_launch
 from drlcouple.system.cache import cached
-from drlcouple.system.folders import fresh_copy
+from drlcouple.system.folders import check_links, entries, fresh_copy
 from drlcouple.system.processes import run_to_end
 
 _PREPARED_FROM = ("dir", "prepare", "inputs", "ranks", "env", "conda", "build", "precice")
@@ -31,6 +31,7 @@ class Recipe:
     command: list[str]
     template: Path | None
     env: dict[str, str]
+    bridged: Path | None = None  # a template that the preCICE bridge copies, once for each episode
 
 
 def capacity(case: Case) -> int:
@@ -47,6 +48,14 @@ def check_paths(case: Case, prepared: bool = False) -> None:
     """What can be known to be wrong before anything is started."""
     if prepared:
         case = replace(case, solver=replace(case.solver, dir="", inputs=[], precice=None))
+    _check_names(case)
+    try:
+        check_links(entries(case.path(case.solver.dir)) if case.solver.dir else ())
+    except OSError as error:
+        raise Error(f"solver.dir: {error}") from None
+
+
+def _check_names(case: Case) -> None:
     if not case.words("command"):
         raise Error("the case has no solver.command; for solvers that you start, use `serve`")
     hint = "" if case.folder.exists() else _MOVED
@@ -59,7 +68,7 @@ def check_paths(case: Case, prepared: bool = False) -> None:
         case.matches("solver.inputs", pattern)
     for name, partner in partner_cases(case).items():
         try:
-            check_paths(replace(partner, solver=replace(partner.solver, precice=None)))
+            _check_names(replace(partner, solver=replace(partner.solver, precice=None)))
             partner.words("prepare")
         except Error as error:
             raise Error(str(error).replace("solver.", f"solver.precice.partners.{name}.")) from None
@@ -91,8 +100,8 @@ def prepare(case: Case, count: int, logs: Path, kept: Path | None = None) -> Rec
     if not (partners and template):
         return Recipe(case.words("command"), template, env)
     launches = {name: partner_launch(partners[name], own[name], env) for name in partners}
-    # The bridge copies the template itself, once for each episode.
-    return Recipe(case.words("command"), None, env | bridge_variables(case, launches, template))
+    env |= bridge_variables(case, launches, template)
+    return Recipe(case.words("command"), None, env, template)
 
 
 def _prepared(

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from drlcouple.system.folders import files_in
+from drlcouple.system.folders import entries
 
 
 def cache_root() -> Path:
@@ -42,9 +42,12 @@ def fingerprint(inputs: Iterable[str | Path]) -> str:
         if isinstance(item, str):
             digest.update(repr(item).encode())
             continue
-        for file in files_in(item) if item.is_dir() else [item]:
-            digest.update(repr((str(file.relative_to(item)), file.stat().st_size)).encode())
-            with file.open("rb") as stream:
-                while block := stream.read(1 << 20):
-                    digest.update(block)
+        for place, source, link, _ in entries(item.resolve(strict=True)):
+            if link or (source.is_dir() and not any(source.iterdir())):
+                digest.update(repr((str(place), link)).encode())
+            elif source.is_file():
+                digest.update(repr((str(place), source.stat().st_size)).encode())
+                with source.open("rb") as stream:
+                    while block := stream.read(1 << 20):
+                        digest.update(block)
     return digest.hexdigest()[:16]

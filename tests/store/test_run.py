@@ -117,7 +117,7 @@ def test_folders_of_data_reach_the_solver_and_the_run_whole(tmp_path):
     write_case(tmp_path, toy("Drift"), "dir = 'flow'\n[task]\nfiles = ['tables']")
     run = train_on(toy("Drift"), tmp_path / "flow/run", case=tmp_path, **SMALL)
     assert (run / "task/tables/deep/cd.txt").read_text() == "data"
-    assert sorted(path.name for path in run.glob("solvers/0/**/*")) == [
+    assert sorted(path.name for path in run.glob("template/**/*")) == [
         "config",
         "mesh",
         "run.json",
@@ -253,6 +253,6 @@ def test_preparation_is_reused_until_an_input_changes(tmp_path, monkeypatch):
         train("failed")
     for number, (geometry, times) in enumerate([("round", 1), ("round", 1), ("square", 2)]):
         (tmp_path / "flow" / "geometry").write_text(geometry)
-        assert (train(f"run{number}") / "solvers/0/mesh").read_text() == geometry
+        assert (train(f"run{number}") / "template/mesh").read_text() == geometry
         assert len(count.read_text()) == times
     assert not (tmp_path / "flow" / "mesh").exists()

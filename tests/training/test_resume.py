@@ -190,12 +190,13 @@ def test_edits_of_the_template_outlive_any_change_of_its_preparation(tmp_path, m
     monkeypatch.setenv("DRLCOUPLE_CACHE", str(tmp_path / "cache"))
     (flow := tmp_path / "flow").mkdir()
     (flow / "scheme").write_text("as written")
-    run = train_on(toy("Drift"), tmp_path / "run", solver__dir=str(flow), **SMALL)
+    command = ["sh", "-c", 'cat scheme > read; exec "$@"', "sh", *toy("Drift")]
+    run = train_on(command, tmp_path / "run", solver__dir=str(flow), **SMALL)
     (run / "template/scheme").write_text("mended")
 
     def resume(steps, **keys):
-        train_on(toy("Drift"), run, resume=True, agent__steps=steps, **keys)
-        return (run / "solvers/0/scheme").read_text()
+        train_on(command, run, resume=True, agent__steps=steps, **keys)
+        return (run / "solvers/0/read").read_text()
 
     assert resume(50, solver__env={"A": 1}) == "mended"  # a plain copy does not depend on it
     settings = (run / "run.json").read_bytes()
@@ -205,7 +206,7 @@ def test_edits_of_the_template_outlive_any_change_of_its_preparation(tmp_path, m
         assert (run / "run.json").read_bytes() == settings
         assert (run / "template/scheme").read_text() == "mended"
     assert resume(60, solver__prepare="touch mesh") == "as written"
-    assert (run / "solvers/0/mesh").exists() and (run / "template-1/scheme").read_text() == "mended"
+    assert (run / "template/mesh").exists() and (run / "template-1/scheme").read_text() == "mended"
 
 
 def test_edits_of_the_template_outlive_a_fresh_start(tmp_path):
