@@ -23,6 +23,7 @@ _SLOW_SECONDS = 12  # if two steps take this long, they will do
 _KEPT_BYTES = 512 << 20
 _SINGLE_VALUES = 8  # with more values than this, each control is nudged as a whole
 _FURTHER_STARTS = 8
+_COMBINATIONS = 12  # of random controls, among which one that seems to do nothing is tried
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ class _OverError(Exception):
 
 
 class Experiment:
-    """All episodes but the random ones start alike, so that they compare step by step."""
+    """All episodes but those from other seeds start alike, so that they compare step by step."""
 
     def __init__(self, player: Player, seconds: float) -> None:
         self._player, self._seconds = player, seconds
@@ -41,7 +42,8 @@ class Experiment:
         self.replay: Trace | None = None
         self.yardstick: Yardstick | None = None
         self.bounds: dict[tuple[scripts.Side, tuple[str, ...]], Trace] = {}
-        self.nudges: dict[str, Trace] = {}
+        # What each knob has moved, until it has shown that it matters
+        self.doubted: dict[scripts.Knob, set[Key]] = {}
         self.length = self.horizon  # the steps that there was time for
 
     @property
@@ -64,6 +66,7 @@ class Experiment:
                 self.yardstick = Yardstick(self.traces, self.replay)
                 if not self.yardstick.drift():
                     self._nudge(self.yardstick)
+                    self._try_together(self.yardstick)
             if not self.task.settings.one_step:
                 self._try_other_starts()
         except _OverError:
@@ -84,6 +87,7 @@ class Experiment:
         controls: Callable[[int], Arrays],
         enough: Callable[[Trace], bool] = lambda trace: False,
     ) -> Trace:
+        trace.start = number
         self._player.play(
             trace, number, controls, lambda trace: trace.steps >= self.length or enough(trace)
         )
@@ -113,7 +117,8 @@ class Experiment:
 
     def _explore(self, number: int) -> None:
         rng = np.random.default_rng(number)
-        self._play(Trace("random controls"), number, lambda _: scripts.explored(self.actions, rng))
+        trace = Trace("random controls, from another seed")
+        self._play(trace, number, lambda _: scripts.explored(self.actions, rng))
 
     def _hold(self, name: str, controls: Arrays) -> Trace:
         return self._play(Trace(name, self.traces[0]), 0, lambda _: controls)
@@ -140,20 +145,54 @@ class Experiment:
         each_value = values <= _SINGLE_VALUES and affordable and not self.task.settings.per_agent
         steps = self.traces[0].steps
 
-        def enough(trace: Trace) -> bool:
-            moved = yardstick.moved(trace)
-            return trace.steps >= steps or (REWARD in moved and bool(self.sensed(moved)))
-
         def in_turn(settings: list[Arrays]) -> Callable[[int], Arrays]:
             return lambda step: settings[step // math.ceil(steps / len(settings))]
 
-        for label, settings in scripts.nudges(self.actions, each_value):
+        for knob, settings in scripts.nudges(self.actions, each_value):
+            self.doubted[knob] = set()
             # A single step has room for a single setting.
             for turn in [[one] for one in settings] if self.task.settings.one_step else [settings]:
-                trace = Trace(f"{label} alone", self.traces[0])
-                self.nudges[label] = self._play(trace, 0, in_turn(turn), enough)
-                if trace.failed or REWARD in yardstick.moved(trace):
-                    break
+                if knob in self.doubted:
+                    trace = Trace(f"{knob} alone", self.traces[0])
+                    self._compare(knob, trace, in_turn(turn), yardstick)
+
+    def _try_together(self, yardstick: Yardstick) -> None:
+        """A phase does nothing at zero amplitude, nor at 2π. So compare with random controls."""
+        rng, tried = np.random.default_rng(0), 0
+        while self.doubted and tried < _COMBINATIONS and (not tried or self._spare_seconds > 0):
+            script = [scripts.explored(self.actions, rng) for _ in range(self.traces[0].steps)]
+            self._leave_out_each(script, yardstick)
+            tried += len(script)
+
+    def _leave_out_each(self, script: list[Arrays], yardstick: Yardstick) -> None:
+        reference = Trace("random controls", rows=[])
+        self._play(reference, 0, script.__getitem__, lambda trace: trace.steps >= len(script))
+        for knob in list(self.doubted) if reference.steps else ():
+            without = [knob.set(controls, self.actions.neutral[knob.name]) for controls in script]
+            trace = Trace(f"random controls but for {knob}", reference)
+            self._compare(knob, trace, without.__getitem__, yardstick)
+        reference.rows = None
+
+    def _compare(
+        self,
+        knob: scripts.Knob,
+        trace: Trace,
+        controls: Callable[[int], Arrays],
+        yardstick: Yardstick,
+    ) -> None:
+        """Play an episode that differs from its reference by `knob` alone."""
+        reference = trace.reference
+        assert reference
+
+        def matters() -> bool:
+            moved = self.doubted[knob] | yardstick.moved(trace)
+            return REWARD in moved and (self.task.settings.one_step or bool(self.sensed(moved)))
+
+        self._play(trace, 0, controls, lambda _: trace.steps >= reference.steps or matters())
+        if matters() or trace.ends_differently:
+            del self.doubted[knob]
+        else:
+            self.doubted[knob] |= yardstick.moved(trace)
 
     def sensed(self, moved: set[Key]) -> set[Key]:
         """The signals among these, but for the reward, which may hold the control's own cost."""

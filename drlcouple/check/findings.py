@@ -39,7 +39,7 @@ def diagnose(experiment: Experiment) -> list[Finding]:
     found = list(_failures(experiment))
     if experiment.yardstick:
         found += _drift(experiment.yardstick)
-        found += _idle_controls(experiment, experiment.yardstick)
+        found += _idle_controls(experiment)
         found += _stillness(experiment)
     return found
 
@@ -85,7 +85,15 @@ def _blow_ups(experiment: Experiment, blown: list[Trace]) -> Iterator[Finding]:
             advice = "Set task.neutral to a design that can be solved: it is the baseline."
         yield Finding("fault", f"The solver fails {_how(blown[0])}", advice, blown[0].log)
         return
-    # What fails before any control, or where it did not fail before, was left behind by a reset.
+    bad_starts = [trace for trace in blown if trace.start and not trace.extents]
+    for trace in bad_starts[:1]:
+        advice = (
+            "No control had acted yet. See that every start which the seed and task.params can "
+            "give is one that it can solve, and that a reset restores all that a step changes."
+        )
+        yield Finding("fault", f"The solver fails {_how(trace)}", advice, trace.log)
+    blown = [trace for trace in blown if trace not in bad_starts]
+    # A failure where the same start and controls had none before was left behind by a reset.
     stale = [trace for trace in blown if trace is experiment.replay or not trace.extents]
     for trace in stale[:1]:
         what = f"A reset does not replay. After other episodes, the solver fails {_how(trace)}"
@@ -131,23 +139,17 @@ def _absent(experiment: Experiment, what: str, advice: str) -> Finding:
     return Finding("unsure", what, f"{advice} {short}")
 
 
-def _idle_controls(experiment: Experiment, yardstick: Yardstick) -> Iterator[Finding]:
+def _idle_controls(experiment: Experiment) -> Iterator[Finding]:
     neutral, traces = experiment.traces[0], experiment.traces
     # A sparse reward, or one that is paid for lasting, need not answer a nudge.
     dense = not constant_reward([neutral]) and all(t.end != "terminated" for t in traces)
-    for label, trace in experiment.nudges.items():
-        moved = yardstick.moved(trace)
-        same_end = trace.end == "cut" or (trace.end, trace.steps) == (neutral.end, neutral.steps)
-        if trace.failed or not same_end:
-            continue
+    for label, moved in experiment.doubted.items():
         if experiment.task.settings.one_step:
-            if REWARD not in moved:
-                yield Finding(
-                    "fault",
-                    f"The control {label} has no effect on the neutral design's value.",
-                    "See that the solver applies it. If it matters only together with another, "
-                    "set task.neutral to a design where it does.",
-                )
+            yield Finding(
+                "fault",
+                f"The control {label} has no effect on the value of any design that was tried.",
+                "See that the solver applies it, or remove it.",
+            )
         elif experiment.sensed(moved):
             if dense and REWARD not in moved:
                 yield _absent(

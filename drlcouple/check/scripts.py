@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from drlcouple.system.arrays import Arrays
+from drlcouple.system.arrays import Array, Arrays
 from drlcouple.task.actions import Actions
 from drlcouple.wire.controls import Box
 
@@ -27,8 +27,24 @@ def explored(actions: Actions, rng: np.random.Generator) -> Arrays:
     return actions.controls(np.concatenate([continuous, choices], axis=1))
 
 
-def nudges(actions: Actions, each_value: bool) -> Iterator[tuple[str, list[Arrays]]]:
-    """For each control, or each of its values: a label, and settings that move it alone."""
+class Knob(NamedTuple):
+    """A control, or one of its values."""
+
+    name: str
+    place: tuple[int, ...] = ()
+
+    def __str__(self) -> str:
+        return self.name + (str(list(self.place)) if self.place else "")
+
+    def set(self, controls: Arrays, source: Array) -> Arrays:
+        """`controls`, with this knob as it is in `source`."""
+        value = np.array(controls[self.name])
+        value[self.place] = source[self.place]
+        return controls | {self.name: value}
+
+
+def nudges(actions: Actions, each_value: bool) -> Iterator[tuple[Knob, list[Arrays]]]:
+    """For each control, or each of its values, settings that move it alone."""
     rng = np.random.default_rng(0)
     for name, control in actions.declared.items():
         neutral = actions.neutral[name]
@@ -39,11 +55,6 @@ def nudges(actions: Actions, each_value: bool) -> Iterator[tuple[str, list[Array
         else:
             options = [np.asarray((neutral + n) % control.n) for n in range(1, min(control.n, 16))]
         places = list(np.ndindex(control.shape)) if each_value and neutral.size > 1 else [()]
-        for place in places:
-            settings = []
-            for option in options:
-                value = neutral.copy()
-                value[place] = option[place]
-                if (value != neutral).any():
-                    settings.append(actions.neutral | {name: value})
-            yield name + (str(list(place)) if place else ""), settings
+        for knob in (Knob(name, place) for place in places):
+            settings = (knob.set(actions.neutral, option) for option in options)
+            yield knob, [setting for setting in settings if (setting[name] != neutral).any()]

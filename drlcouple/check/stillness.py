@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from drlcouple.check.traces import REWARD, ROUNDING, Key, Trace, merged
+from drlcouple.check.traces import REWARD, ROUNDING, Extent, Key, Trace, merged
+from drlcouple.system.arrays import Array
 from drlcouple.task.task import Task
 
 
@@ -38,7 +39,18 @@ def dead_probes(traces: Sequence[Trace], task: Task) -> dict[str, list[str]]:
         if not alive.any():
             found[part.name] = []
         elif not part.field:
-            places = alive.any(-1) if alive.ndim > 1 else alive
-            if dead := [", ".join(map(str, index)) for index in np.argwhere(~places)]:
+            per_agent = task.settings.per_agent
+            vectors = alive.ndim > 1 or _one_vector(alive, extent, per_agent)
+            places = np.argwhere(~(alive.any(-1) if vectors else alive))
+            agents = [":"] if per_agent else []
+            if dead := [", ".join([*agents, *map(str, index)]) for index in places]:
                 found[part.name] = dead
     return found
+
+
+def _one_vector(alive: Array, extent: Extent, per_agent: bool) -> bool:
+    """Three values may also be three probes. A force in a plane is zero across it."""
+    if alive.shape != (3,):
+        return False
+    zero = np.abs(extent.high[0]) <= ROUNDING * extent.size
+    return per_agent or bool((alive | zero).all())

@@ -40,10 +40,15 @@ def restarts(experiment: Experiment, timing: Timing) -> Iterator[Finding]:
     if not (restarted := [trace for trace in experiment.traces if trace.restarted]):
         return
     why = f": {restarted[0].restart_reason}" if restarted[0].restart_reason else ""
+    could = sum(not trace.failed for trace in experiment.traces[:-1])
+    which = "Each episode needs" if len(restarted) == could else "Some episodes need"
+    seconds = statistics.median(trace.reset_seconds for trace in restarted)
+    lost = seconds * len(restarted) / could
+    share = lost / (lost + timing.episode_steps * timing.step)
     yield Finding(
         "note",
-        f"Each episode needs a new process{why}.",
-        f"A restart takes {duration(timing.reset)}, which is {timing.reset / timing.episode:.0%} "
+        f"{which} a new process{why}.",
+        f"A restart takes {duration(seconds)}, and restarts take {share:.0%} "
         "of the solvers' time. To lower that share, lengthen the episodes, do the meshing and the "
         "spin-up in solver.prepare, or let the solver reset from memory.",
     )

@@ -65,6 +65,7 @@ class Trace:
     rows: list[Row] | None = None
     gaps: list[dict[Key, float]] = field(default_factory=list)  # from the reference, by row
     extents: Extents = field(default_factory=dict)
+    start: int = 0  # which of training's episodes gave the seed and the parameters
     steps: int = 0
     end: End | Literal["cut"] | None = None
     cause: str = ""  # of a failure
@@ -88,6 +89,14 @@ class Trace:
     @property
     def failed(self) -> bool:
         return self.end in ("diverged", "lost")
+
+    @property
+    def ends_differently(self) -> bool:
+        """From its reference. One that was cut before the reference ended may have ended alike."""
+        assert self.reference
+        if self.end == "cut":
+            return self.reference.end == "terminated" and self.steps >= self.reference.steps
+        return (self.end, self.steps) != (self.reference.end, self.reference.steps)
 
     @property
     def kept_bytes(self) -> int:

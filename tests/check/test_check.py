@@ -9,7 +9,7 @@ from drlcouple.case.reading import load_case
 from drlcouple.check import check_case
 from drlcouple.check.timing import Timing
 from drlcouple.system.wording import duration
-from running import cli, dotted, solver, toy, write_case
+from running import cli, dotted, python, solver, toy, write_case
 
 pytestmark = pytest.mark.usefixtures("temporary")
 
@@ -38,6 +38,7 @@ def said(result):
         ("nan", "The reward is not finite"),
         ("explodes", "episode with heat at its upper bound: signal 'p' is not finite"),
         ("crashes", "episode with heat at its lower bound: it exited with status 3"),
+        ("picky", "The solver fails at the start of the episode with random controls, from anoth"),
         ("unstable", "fails in step 7 of the episode with neutral controls: signal 'p' has reach"),
     ],
 )
@@ -52,7 +53,17 @@ def test_each_fault_is_named_and_nothing_else(flaw, words, temporary):
 
 
 @pytest.mark.parametrize(
-    "oddities", ["", "delayed planar", "walls sparse", "chaotic", "constant falls"]
+    "oddities",
+    [
+        "",
+        "delayed planar",
+        "walls sparse",
+        "chaotic",
+        "constant falls",
+        "force",
+        "phased",
+        "switched",
+    ],
 )
 def test_what_is_legitimate_is_no_fault(oddities, temporary):
     result = check(*oddities.split())
@@ -108,6 +119,42 @@ def test_restarts_are_reported_with_their_reason_and_cost():
     [finding] = check("once", seconds=0).findings
     assert finding[:2] == ("note", "Each episode needs a new process: the mesh moves.")
     assert "A restart takes" in finding.advice
+
+
+def test_a_restart_now_and_then_is_not_said_of_each_episode():
+    assert said(check("tires")) == ["note: Some episodes need a new process: the mesh moves."]
+
+
+SOLVER = """
+import numpy as np, drlcouple
+with drlcouple.connect({{"u": drlcouple.Box(0, 1, (2,))}}) as link:
+    for episode in link:
+        u = np.zeros(2)
+        while controls := episode.exchange({signals}):
+            u = controls["u"]
+"""
+
+
+def said_of(signals, **keys):
+    command = python(SOLVER.format(signals=signals))
+    return said(check_case(load_case(None, {"solver.command": command} | dotted(keys))))
+
+
+@pytest.mark.parametrize(
+    ("columns", "found"),
+    [
+        ("u, -u, 0 * u", []),
+        ("u, -u, 0 * u, u", ["fault: A dead probe: U[:, 2] never changed"]),
+    ],
+)
+def test_each_agents_vector_may_lie_in_a_plane(columns, found):
+    signals = f"dict(U=np.stack([{columns}], 1), reward=u)"
+    lines = said_of(signals, task__per_agent=True, task__episode_steps=5, task__observe="U")
+    assert [line.partition(", whatever")[0] for line in lines] == found
+
+
+def test_a_design_value_that_matters_only_with_another_is_alive():
+    assert said_of("dict(reward=u[0] * u[1])", task__design=True, task__episode_steps=1) == []
 
 
 def test_many_agents_are_checked_together():

@@ -19,6 +19,8 @@ def signals(x, step, heat, fan):
         sent["p"] = np.insert(sent["p"], 1, 1e5 * (1 + 2e-16 * (step % 2)))
     if "planar" in FLAWS:
         sent["p"] = np.stack([x + fan, -x, 0 * x], axis=1)
+    if "force" in FLAWS:
+        sent["p"] = np.append(plate, 0)
     if "walls" in FLAWS:
         sent["p"] = np.pad(plate.reshape(2, 1, 1), [(1, 1), (1, 1), (0, 0)])
     if "frozen" in FLAWS:
@@ -41,6 +43,8 @@ def play(episode, memory):
     x, heat, fan, step = rng.uniform(0.1, 0.3, 2), np.zeros(2), 0, 0
     if "chaotic" in FLAWS:
         x += 1e-13 * np.random.default_rng(memory["episodes"]).random(2)
+    if "picky" in FLAWS and episode.seed != memory.setdefault("seed", episode.seed):
+        x = x * np.nan
     pipe = memory["pipe"] if "stale" in FLAWS else [np.zeros(2)] * 5
     while True:
         fallen = "falls" in FLAWS and abs(x).max() > 0.8
@@ -48,6 +52,10 @@ def play(episode, memory):
             return
         heat, fan, step = controls["heat"], controls["fan"] * ("stuck" not in FLAWS), step + 1
         applied = heat * [1, "unwired" not in FLAWS]
+        if "phased" in FLAWS:  # an amplitude, and a phase that is the same at 0 and at both bounds
+            applied = heat[0] * np.array([1, np.cos(2 * np.pi * heat[1])])
+        if "switched" in FLAWS:
+            applied = applied * (fan == 2)
         if FLAWS & {"delayed", "stale"}:
             pipe.append(applied)
             applied = pipe.pop(0)
@@ -69,7 +77,7 @@ def main():
     controls = {"heat": Box(-1, 1, shape=(2,)), "fan": Choice(3)}
     with drlcouple.connect(controls, interval=0.5) as link:
         for episode in link:
-            if "once" in FLAWS and memory["episodes"]:
+            if memory["episodes"] == (1 if "once" in FLAWS else 4 if "tires" in FLAWS else None):
                 link.close(reason="the mesh moves")
                 break
             memory["episodes"] += 1
