@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import click
@@ -53,9 +54,12 @@ def gym(env_id: str, assignments: tuple[str, ...]) -> None:
     """Run the Gymnasium environment ENV_ID as a solver."""
     from drlcouple.case.reading import parse_overrides
     from drlcouple.gym.solver import run_environment
+    from drlcouple.launch.environment import CASE_VARIABLE
 
     # Here a signal must not look like an error, which the server would count as a divergence.
     die_on_signals()
+    # For `module:Name-v0`. A solver that was started by hand has no case, and looks where it runs.
+    sys.path.append(os.environ.get(CASE_VARIABLE) or str(Path.cwd()))
     run_environment(env_id, parse_overrides(assignments))
 
 

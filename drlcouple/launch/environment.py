@@ -12,6 +12,8 @@ from drlcouple.launch.cluster.hosts import find_hosts, place
 from drlcouple.launch.conda import conda_environment
 from drlcouple.wire.address import SERVER_VARIABLE
 
+CASE_VARIABLE = "DRLCOUPLE_CASE"  # what {case} expands to
+
 _THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "NUMBA", "NUMEXPR")
 # Left to themselves, Open MPI and Intel MPI bind every instance to the same first cores.
 _UNBOUND = {
@@ -39,6 +41,7 @@ def solver_environment(case: Case, count: int) -> dict[str, str]:
         env[name] = str(min(threads, int(env[name])) if env.get(name, "").isdigit() else threads)
     env |= _UNBOUND | {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}
     env["DRLCOUPLE_RANKS"] = str(solver.ranks)
+    env[CASE_VARIABLE] = case.expand("{case}")
     env |= {name: case.expand(str(value)) for name, value in solver.env.items()}
     if solver.build:
         from drlcouple.launch.build import build
