@@ -34,7 +34,7 @@ class MeshData(Struct, frozen=True):
     data: str = ""
     mesh: str = ""
     where: str = ""
-    conservative: bool = False
+    conservative: bool | None = None
 
 
 class SignalSettings(MeshData, frozen=True):
@@ -58,6 +58,7 @@ class PreciceSettings(Struct, frozen=True):
     meshes: dict[str, Annotated[list[Point], Meta(min_length=1)] | Line | str] = {}
     config: str = "precice-config.xml"
     interval: Positive | None = None
+    isolate: bool = True
     network: str = ""
     ahead: Annotated[int, Meta(ge=0, le=16)] = 1
     start_timeout: Positive = 600.0

@@ -1,75 +1,33 @@
-"""The bridge: a solver to the server, which plays each episode on a new preCICE coupling."""
+"""Starts the bridge. Its private network must be made before NumPy's import starts threads."""
 
 from __future__ import annotations
 
-import contextlib
-import functools
-import importlib.util
 import json
 import os
-import signal
 import sys
-from pathlib import Path
 
-import msgspec
+from drlcouple_precice.network import Network
 
-import drlcouple
-from drlcouple.case.precice import BRIDGE_VARIABLE, Orders
-from drlcouple.errors import Error
-from drlcouple_precice.configuration import Configuration
-from drlcouple_precice.coupling import Coupling
-from drlcouple_precice.failures import FinishedError, Killed
-from drlcouple_precice.standby import Standby
-from drlcouple_precice.translation import Translation
-
-
-def play(episode: drlcouple.Episode, coupling: Coupling, translation: Translation) -> None:
-    facts = {"seed": episode.seed, "purpose": episode.purpose, "params": episode.params}
-    state = coupling.begin(facts)
-    translation.begin(state)
-    with contextlib.suppress(FinishedError):  # leaving an episode early truncates it
-        while controls := episode.exchange(translation.signals(state), truncated=coupling.over):
-            state = coupling.advance(translation.ramp(controls))
-
-
-def serve(orders: Orders) -> None:
-    config = Configuration(Path(orders.template), orders.settings)
-    translation = Translation(orders.settings, config, Path(orders.case_folder), orders.neutral)
-    if not importlib.util.find_spec("precice"):
-        raise Error(f"the bridge needs pyprecice, and {sys.executable} does not have it")
-    start = functools.partial(Coupling, orders, config, translation.setup())
-
-    with contextlib.closing(Standby(start, orders.settings.ahead)) as standby:
-        if translation.needs_partners:
-            with standby.take() as coupling:
-                facts = {"seed": 0, "purpose": "train", "params": orders.params}
-                translation.begin(coupling.begin(facts))
-        with drlcouple.connect(translation.boxes(), interval=config.interval) as link:
-            try:
-                for episode in link:
-                    output = episode.params.get("output")
-                    with (
-                        contextlib.closing(start(Path(output, "coupling"), keep=True))
-                        if output
-                        else standby.take()
-                    ) as coupling:
-                        play(episode, coupling, translation)
-            except Error as error:
-                link.close(str(error))  # with no traceback, as the fault is not the bridge's
-                raise
+_NOT_ISOLATED = (
+    "cannot give the preCICE participants a private network: {}. That takes Linux, with user "
+    "namespaces allowed. Without it, preCICE accepts connections on every interface, with no key, "
+    "while an episode starts. If you trust everyone who can reach this machine, set "
+    "solver.precice.isolate = false"
+)
 
 
 def main() -> int | str:
-    if BRIDGE_VARIABLE not in os.environ:
+    if not (text := os.environ.get("DRLCOUPLE_PRECICE")):
         return "drlcouple starts the bridge itself, for a case that has a [solver.precice] table"
+    orders = json.loads(text)
     try:
-        serve(msgspec.convert(json.loads(os.environ[BRIDGE_VARIABLE]), Orders))
-    except Killed as cause:
-        print(cause, file=sys.stderr)
-        return 128 + signal.SIGTERM  # by which the launcher knows an outside cause
-    except Error as error:
-        return str(error)
-    return 0
+        network = Network(private=orders["settings"]["isolate"])
+    except OSError as error:
+        return _NOT_ISOLATED.format(error.strerror)
+
+    from drlcouple_precice.bridge import run
+
+    return run(orders, network)
 
 
 if __name__ == "__main__":

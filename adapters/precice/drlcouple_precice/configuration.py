@@ -34,6 +34,12 @@ class Configuration:
         self.file, self._network = settings.config, settings.network
         if not file.is_file() or Path(self.file).is_absolute() or ".." in Path(self.file).parts:
             raise Error(f"solver.precice.config: there is no {self.file} inside solver.dir")
+        if settings.network and settings.isolate:
+            raise Error(
+                f"solver.precice.network: to use {settings.network}, the participants must be on "
+                "the machine's network, where preCICE accepts connections with no key. If you "
+                "trust everyone who can reach it, set solver.precice.isolate = false"
+            )
         self._root = _parse(file)
         # Partners' folders often link to the file, and in a copy such links are files of their own.
         self._places = [
@@ -65,6 +71,9 @@ class Configuration:
                     f"{self.file}: {self.name} uses {field.data} on {field.mesh}, so that mesh "
                     'must be defined, and be provided by it or received with api-access="true"'
                 )
+        self._direct = {field for field in self.writes if field.mesh in self.accessed}
+        self._ask_for_initial_data()
+        self.zero_at_first = self._direct.intersection(self._sent_late())
         self.interval = self._interval(settings.interval)
         self.closing_time = self._closing_time(len(settings.partners))
 
@@ -86,6 +95,22 @@ class Configuration:
                 f"controller; it leaves out {', '.join(left) or 'none'}"
             )
         return named[left[0]]
+
+    def _ask_for_initial_data(self) -> None:
+        """Or the first observation, and the controls at time 0, would be zero."""
+        for exchange in self._root.iter("exchange"):
+            sent = exchange.get("from") == self.name and _field(exchange) not in self._direct
+            if sent or exchange.get("to") == self.name:
+                exchange.attrib.setdefault("initialize", "true")
+
+    def _sent_late(self) -> Iterator[Field]:
+        """What a partner gets only after it has computed the window."""
+        for scheme in self._tags("coupling-scheme:"):
+            second = any(pair.get("second") == self.name for pair in scheme.findall("participants"))
+            kind = scheme.tag.partition(":")[2]
+            if kind == "parallel-explicit" or (kind == "serial-explicit" and second):
+                exchanges = scheme.findall("exchange")
+                yield from (_field(each) for each in exchanges if each.get("from") == self.name)
 
     def _interval(self, wanted: float | None) -> float:
         windows = []
@@ -141,6 +166,10 @@ class Configuration:
         text = ElementTree.tostring(root, encoding="UTF-8", xml_declaration=True)
         for place in self._places:
             (folder / place).write_bytes(text)
+
+
+def _field(exchange: Element) -> Field:
+    return Field(exchange.get("mesh", ""), exchange.get("data", ""))
 
 
 def _window(scheme: Element) -> float:

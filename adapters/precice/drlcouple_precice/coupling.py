@@ -18,6 +18,7 @@ from typing import Any
 
 from drlcouple.case.precice import BRIDGE_VARIABLE, Launch, Orders
 from drlcouple.errors import Error
+from drlcouple.launch.cluster.node import ALLOCATION_VARIABLES
 from drlcouple.system.arrays import Arrays
 from drlcouple.system.folders import fresh_copy
 from drlcouple.system.processes import Child, end_children, wait_for
@@ -25,12 +26,18 @@ from drlcouple.wire import protocol
 from drlcouple.wire.address import INSTANCE_VARIABLE, LINK_CUT_VARIABLE, SERVER_VARIABLE
 from drlcouple_precice.configuration import Configuration
 from drlcouple_precice.failures import Member, diagnose, stalled
+from drlcouple_precice.network import Network
 
 _PLACEHOLDER = re.compile(r"\{(episode|seed|purpose|params\.[^{}]+)\}")
 _PRIVATE = (SERVER_VARIABLE, INSTANCE_VARIABLE, LINK_CUT_VARIABLE, BRIDGE_VARIABLE)
+# By these an mpiexec would start its ranks through a scheduler, which is on another network.
+_SCHEDULER = (*ALLOCATION_VARIABLES, "HYDRA_BOOTSTRAP", "I_MPI_HYDRA_BOOTSTRAP")
 _EXIT_SECONDS = 2
 # MPI libraries open ports of their own, even in a serial participant.
 _MPI_INTERFACES = ("UCX_NET_DEVICES", "FI_TCP_IFACE", "FI_SOCKETS_IFACE")
+_NO_NETWORK = (
+    "If a partner needs the machine's network, as for a licence, set solver.precice.isolate = false"
+)
 
 
 def _placeholders(launch: Launch) -> set[str]:
@@ -42,9 +49,15 @@ class Coupling:
     """Starts as much as can be started before the episode is known; `begin` does the rest."""
 
     def __init__(
-        self, orders: Orders, config: Configuration, setup: Arrays, folder: Path, keep: bool = False
+        self,
+        orders: Orders,
+        config: Configuration,
+        network: Network,
+        setup: Arrays,
+        folder: Path,
+        keep: bool = False,
     ) -> None:
-        self._orders, self._config, self._setup = orders, config, setup
+        self._orders, self._config, self._network, self._setup = orders, config, network, setup
         self._folder, self._keep = folder.absolute(), keep
         self._partners: dict[str, Child] = {}
         self._members: dict[str, Member] = {}
@@ -52,7 +65,8 @@ class Coupling:
         self._time = 0.0
         local = sys.platform == "linux" and not orders.settings.network
         self._env = dict.fromkeys(_MPI_INTERFACES if local else (), "lo")
-        self._env |= {name: text for name, text in os.environ.items() if name not in _PRIVATE}
+        hidden = _PRIVATE + (_SCHEDULER if orders.settings.isolate else ())
+        self._env |= {name: text for name, text in os.environ.items() if name not in hidden}
         wanted = {name: _placeholders(launch) for name, launch in orders.launches.items()}
         self._needs_episode = any(wanted.values())
         early = [name for name in wanted if wanted[name] <= {"episode"}]
@@ -77,7 +91,8 @@ class Coupling:
         pipes, log = (orders.fileno(), answers.fileno()), self._log(self._config.name)
         command = [sys.executable, "-m", "drlcouple_precice.participant", *map(str, pipes)]
         with orders, answers, log.open("wb") as output:
-            process = subprocess.Popen(
+            process = self._network.run(
+                subprocess.Popen,
                 command,
                 cwd=self._folder,
                 env=self._env,
@@ -117,18 +132,23 @@ class Coupling:
                     "copy of solver.dir, and must read the episode's own configuration there"
                 )
         folder = self._folder / self._orders.settings.partners[name].dir
-        self._partners[name] = child = Child(key, command, folder, env, self._log(name))
+        child = self._network.run(Child, key, command, folder, env, self._log(name))
+        self._partners[name] = child
         self._members[name] = Member(child.process, child.log)
 
     def _initialize(self) -> None:
         config = self._config
         known = ("name", "provided", "accessed", "reads", "writes", "interval")
         header = {key: getattr(config, key) for key in known}
-        self._send({"type": "setup", "config": config.file, **header}, self._setup)
+        # Meshes would fill the pipe, which a participant that hangs at its start never empties.
+        file = self._own / "setup"
+        header |= {"type": "setup", "config": config.file}
+        file.write_bytes(protocol.encode(header, self._setup))
+        self._send({"type": "start", "setup": str(file)}, {})
 
     @property
-    def killed(self) -> bool:
-        return any(member.killed for member in self._members.values())
+    def intact(self) -> bool:
+        return all(member.status is None for member in self._members.values())
 
     def begin(self, episode: Mapping[str, Any]) -> Arrays:
         """The state at the start. No partner's `initialize` returns before the file is written."""
@@ -150,7 +170,7 @@ class Coupling:
             self._to.send_bytes(protocol.encode(header, arrays))
 
     def _receive(self) -> Arrays:
-        """A healthy step may take hours, so only an exit ends the wait for one."""
+        """A healthy step may take hours, so the limit on one is left to the server."""
         limit, began = self._orders.settings.start_timeout, time.monotonic()
         while not self._from.poll(0.05) and not (grace := self._grace()):
             if not self._coupled and time.monotonic() - began > limit:
@@ -160,7 +180,10 @@ class Coupling:
                 message = protocol.decode(self._from.recv_bytes())
                 self._coupled, self.over = True, message.header["type"] == "over"
                 return message.arrays
-        raise diagnose(self._members, self._config.name, self._coupled)
+        cause = diagnose(self._members, self._config.name, self._coupled)
+        if isinstance(cause, Error) and not self._coupled and self._orders.settings.isolate:
+            raise Error(f"{cause}. {_NO_NETWORK}")
+        raise cause
 
     def _grace(self) -> float:
         """Zero while all is well, and else how long to wait for what was sent before an exit.

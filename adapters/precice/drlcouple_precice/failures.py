@@ -37,10 +37,6 @@ class Killed(KeyboardInterrupt):
     """From outside. A link that an interrupt ends says no goodbye, so the episode is lost."""
 
 
-class FinishedError(Exception):
-    """A partner came to an orderly end before preCICE's."""
-
-
 def diagnose(members: Mapping[str, Member], own: str, coupled: bool) -> BaseException:
     """Logs the ends of the logs that may tell the cause, and returns what to raise.
 
@@ -60,7 +56,7 @@ def diagnose(members: Mapping[str, Member], own: str, coupled: bool) -> BaseExce
     if killed:
         return Killed(_report(killed))
     if finished and coupled:
-        return FinishedError()
+        return Error(f"{_report(finished)} before the end of the coupling")
     if finished:
         cause = _report(finished)
         return Error(f"{cause} without ever coupling, so its preCICE adapter was not loaded")

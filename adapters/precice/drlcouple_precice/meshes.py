@@ -30,6 +30,11 @@ class Mesh:
         rows, places = sort_points(vertices)
         return cls(vertices[rows], places)
 
+    @property
+    def shared(self) -> Array:
+        """Whether each point stands for several of preCICE's vertices."""
+        return self._copies > 1
+
     def gather(self, values: Array, conservative: bool) -> Array:
         total = np.zeros((len(self.points), *values.shape[1:]))
         np.add.at(total, self._places, values)

@@ -10,6 +10,7 @@ import os
 import sys
 import traceback
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -83,7 +84,8 @@ def _state(last: list[Array], mean: list[Array]) -> Arrays:
 
 
 def main(orders: Connection, answers: Connection) -> None:
-    participant = Participant(protocol.decode(orders.recv_bytes()))
+    setup = Path(protocol.decode(orders.recv_bytes()).header["setup"])
+    participant = Participant(protocol.decode(setup.read_bytes()))
     state = participant.start()
     while participant.api.is_coupling_ongoing():
         answers.send_bytes(protocol.encode({"type": "ongoing"}, state))

@@ -27,14 +27,19 @@ class Standby:
             folder = Path(f"coupling-{next(self._numbers)}")
             self._waiting.append(self._thread.submit(self._start, folder))
 
+    def _next(self) -> Coupling:
+        """One that broke while it waited costs no episode. A new one is taken as it comes."""
+        while self._waiting:
+            coupling = self._waiting.popleft().result()
+            if coupling.intact:
+                return coupling
+            self._thread.submit(coupling.close)
+        self._fill(1)
+        return self._waiting.popleft().result()
+
     @contextlib.contextmanager
     def take(self) -> Iterator[Coupling]:
-        while True:
-            self._fill(1)
-            coupling = self._waiting.popleft().result()
-            if not coupling.killed:  # one that was killed while it waited costs no episode
-                break
-            self._thread.submit(coupling.close)
+        coupling = self._next()
         self._fill(self._ahead)
         try:
             yield coupling

@@ -25,7 +25,11 @@ class _Entry:
         self, key: str, settings: MeshData, field: Field, config: Configuration, folder: Path
     ) -> None:
         self.key, self.field = key, field
-        self._where, self._folder = settings.where, folder
+        self._where, self._conservative, self._folder = (
+            settings.where,
+            settings.conservative,
+            folder,
+        )
         vector = field.data in config.vectors
         self._components = (config.dimensions[field.mesh],) if vector else ()
 
@@ -41,6 +45,13 @@ class _Entry:
             raise Error(
                 f"{self.key}.where holds at no vertex of {self.field.mesh}, "
                 f"which reaches from {low} to {high}"
+            )
+        if self.field.data and self._conservative is None and mesh.shared[self._chosen].any():
+            raise Error(
+                f"{self.key} needs `conservative`, since {self.field.mesh} has vertices that "
+                f"coincide, as where ranks meet. Set it to true if {self.field.data} is an amount "
+                "such as a force, which is summed there, and to false for a value such as a "
+                "temperature"
             )
 
 
@@ -60,7 +71,7 @@ class _Signal(_Entry):
         settings, values = self.settings, self._mesh.points
         if self.field.data:
             raw = state[f"{'mean' if settings.average else 'last'}/{fields.index(self.field)}"]
-            values = self._mesh.gather(raw, settings.conservative)
+            values = self._mesh.gather(raw, bool(settings.conservative))
         values = values[self._chosen]
         return getattr(values, settings.reduce)(axis=0) if settings.reduce else values
 
@@ -103,7 +114,7 @@ class _Control(_Entry):
             value = (self._profiles[0].T * value).T
         values = np.zeros((len(self._mesh.points), *self._components))
         values[self._chosen] = self._offset + value
-        return self._mesh.scatter(values, self.settings.conservative)
+        return self._mesh.scatter(values, bool(self.settings.conservative))
 
 
 class Translation:
@@ -161,6 +172,14 @@ class Translation:
                 raise Error(f"the partner's mesh {name} has no vertices")
             self._bind({name: Mesh.sorted(vertices)})
         self._last = self._at_rest(self._controls)
+        for field in self._config.zero_at_first:
+            if self._data("from", self._last)[f"from/{self._config.writes.index(field)}"].any():
+                raise Error(
+                    f"{self._config.file}: the first window would run with {field.data} = 0 in "
+                    "place of the neutral control, since preCICE takes no initial data on a mesh "
+                    "that is accessed directly. Make that scheme serial-explicit, with "
+                    f'first="{self._config.name}"'
+                )
 
     def signals(self, state: Arrays) -> Arrays:
         return {name: s.value(state, self._config.reads) for name, s in self._signals.items()}

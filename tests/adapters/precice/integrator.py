@@ -29,6 +29,9 @@ def meet_fate():
     if fate == "finish":
         api.finalize()
         sys.exit()
+    if fate == "stop":  # as Fortran's does, with status 0 and no word to preCICE
+        print("CFL too large", flush=True)
+        os._exit(0)
     if fate != "live":
         import psutil
 

@@ -1,9 +1,13 @@
 """The bridge on real preCICE, against sums worked out here."""
 
 import contextlib
+import ipaddress
+import os
+import re
 import subprocess
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -17,6 +21,7 @@ from drlcouple.launch.conda import conda_tool
 from drlcouple.launch.preparation import prepare
 from drlcouple.system.processes import Child, end_children
 from drlcouple.training.train import train
+from drlcouple_precice.standby import Standby
 from gallery import EXAMPLES
 from needs import require
 from running import rows, served_by, wait_until
@@ -26,6 +31,7 @@ EXAMPLE = EXAMPLES / "heat-precice"
 INTEGRATOR = ["python", str(Path(__file__).with_name("integrator.py"))]
 X = np.array([0, 0, 1, 2])  # of the integrator's sorted vertices, which are at y = 0, 1, 0, 0
 DT = 0.1
+ESTABLISHED, LISTENING = "01", "0A"  # in /proc/net/tcp
 U = {"data": "U", "low": -9, "high": 9}
 
 
@@ -55,7 +61,7 @@ class Driver:
     def __init__(self, server):
         self.server, self.hello = server, server.receive().header
 
-    def _signals(self):
+    def signals(self):
         message = self.server.receive()
         assert message.header["type"] == "signals", message.header
         self.end = message.header.get("end")
@@ -63,21 +69,21 @@ class Driver:
 
     def reset(self, seed=0, **params):
         self.server.reset(seed, **params)
-        return self._signals()
+        return self.signals()
 
     def step(self, **controls):
         self.server.send("act", {name: np.array(value, float) for name, value in controls.items()})
-        return self._signals()
+        return self.signals()
 
 
 @contextlib.contextmanager
-def driving(case, tmp_path):
+def driving(case, tmp_path, prefix=(), curve=False, env=None):
     """Also checks that the bridge, once stopped, leaves neither processes nor files."""
     recipe, folder = prepare(case, 1, tmp_path), tmp_path / "an instance & more"
     folder.mkdir()
-    with ScriptedServer() as server:
-        env = served_by(server.file, recipe.env)
-        bridge = Child("the bridge", recipe.command, folder, env, tmp_path / "log")
+    with ScriptedServer(curve) as server:
+        env = served_by(server.file, recipe.env | (env or {}))
+        bridge = Child("the bridge", [*prefix, *recipe.command], folder, env, tmp_path / "log")
         try:
             yield Driver(server)
             server.send("stop")
@@ -149,14 +155,15 @@ def test_control_passes_through_two_partners(tmp_path, implicit):
 
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_profiles_and_vertices_do_not_depend_on_the_decomposition(tmp_path, ranks):
-    held = U | {"ramp": False}
+    held = U | {"ramp": False, "conservative": False}
     controls = {
         "modes": held | {"profile": ["x", "y"]},
         "each": held | {"per_vertex": True, "where": "y < 0.5"},
         "jet": held | {"data": "V", "profile": "(1, x)"},
         "free": held | {"data": "V", "per_vertex": True},
     }
-    signals = {"y": {"data": "Y"}, "w": {"data": "W"}, "points": {"mesh": "A-Mesh"}}
+    signals = {name.lower(): {"data": name, "conservative": False} for name in "YW"}
+    signals["points"] = {"mesh": "A-Mesh"}
     partners = {"A": {"command": [*INTEGRATOR, "A", "U:Y", "V:W"], "ranks": ranks}}
     case = make_case(tmp_path, pair(vectors=True), partners, controls=controls, signals=signals)
     points, free = np.transpose([X, [0, 1, 0, 0]]), np.arange(8).reshape(4, 2)
@@ -174,6 +181,11 @@ def test_each_episode_ramps_from_the_neutral_control(tmp_path):
         for _ in range(2):
             driver.reset()
             assert driver.step(u=6)["y"] == pytest.approx(X + DT * (3 + 4 + 5 + 6))
+
+
+def test_first_observation_is_the_partners_state_without_being_asked_for(tmp_path):
+    with driving(make_case(tmp_path, pair().replace('initialize="1"', "")), tmp_path) as driver:
+        assert driver.reset()["y"] == pytest.approx(X)
 
 
 def test_partner_gets_seed_and_parameters_at_its_start(tmp_path):
@@ -217,23 +229,36 @@ def test_next_partner_starts_during_the_episode_and_is_replaced_if_killed(tmp_pa
         assert driver.step(u=0)["y"] == pytest.approx(X + 3)
 
 
+def sockets(process, status):
+    """Its TCP sockets' addresses, from the table of whichever network it is in."""
+    proc, owned, found = Path(f"/proc/{process.pid}"), set(), []
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # it has just exited
+        for descriptor in (proc / "fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                owned.add(str(descriptor.readlink()))
+        lines = (line for table in proc.glob("net/tcp*") for line in table.read_text().splitlines())
+        for row in map(str.split, lines):
+            if row[3] == status and f"socket:[{row[9]}]" in owned:
+                words = np.frombuffer(bytes.fromhex(row[1].partition(":")[0]), ">u4")
+                found.append(ipaddress.ip_address(words.astype("=u4").tobytes()))
+    return found
+
+
+@pytest.mark.parametrize("isolate", [True, False])
 @pytest.mark.parametrize("arguments", [[], ["--episode", "{episode}"]], ids=["coupled", "waiting"])
-def test_standby_has_no_port_open_beyond_loopback(tmp_path, arguments):
+def test_standby_has_no_port_open_beyond_loopback(tmp_path, arguments, isolate):
     partners = {"A": {"command": [*INTEGRATOR, "A", "U:Y", *arguments]}}
     standby = tmp_path / "an instance & more/coupling-1"
 
-    def sockets(status):
-        links = (link for process in running_in(standby) for link in process.net_connections())
-        return [link for link in links if link.status == status]
-
-    def open_addresses():
-        return {link.laddr.ip for link in sockets(psutil.CONN_LISTEN)} - {"127.0.0.1", "::1"}
+    def addresses(status):
+        return [ip for process in running_in(standby) for ip in sockets(process, status)]
 
     def coupled():
         """Both ends of preCICE's two connections: for its own messages, and for the data."""
-        return len(sockets(psutil.CONN_ESTABLISHED)) >= 4
+        return len(addresses(ESTABLISHED)) >= 4
 
-    with driving(make_case(tmp_path, pair(), partners, ahead=1), tmp_path) as driver:
+    case = make_case(tmp_path, pair(), partners, ahead=1, isolate=isolate)
+    with driving(case, tmp_path) as driver:
         driver.reset()
         wait_until((standby / "started").exists)  # the partner's next call is `initialize`
         if not arguments:
@@ -241,9 +266,100 @@ def test_standby_has_no_port_open_beyond_loopback(tmp_path, arguments):
             time.sleep(1)  # the port closes once its connection has been accepted
         for _ in range(20):
             assert len(running_in(standby)) == 2
-            assert not open_addresses()
+            assert all(ip.is_loopback for ip in addresses(LISTENING))
             time.sleep(0.1)
         assert coupled() == (not arguments)
+
+
+@pytest.mark.parametrize("user", ["as is", "unprivileged"])
+def test_port_of_a_starting_coupling_is_in_a_network_of_its_own(tmp_path, user):
+    """The partner is held back, so its peer listens. The server is reached by TCP."""
+    gate, folder = tmp_path / "gate", tmp_path / "an instance & more"
+    os.mkfifo(gate)
+    late = f'read go < "{gate}"; exec "$@"'
+    partners = {"A": {"command": ["sh", "-c", late, "sh", *INTEGRATOR, "A", "U:Y"], "ranks": 2}}
+    keys = {"conservative": False}
+    case = make_case(
+        tmp_path,
+        pair(),
+        partners,
+        signals={"y": {"data": "Y"} | keys},
+        controls={"u": U | keys},
+    )
+    # An ordinary user, who owns what the tests' user owns.
+    prefix = ["unshare", "--map-user=1234", "--map-group=4321"] if user == "unprivileged" else []
+
+    def open_ports():
+        members = running_in(folder / "coupling-0")
+        return [ip for p in members for ip in sockets(p, LISTENING) if ip.is_unspecified]
+
+    scheduler = {"SLURM_JOBID": "1", "SLURM_NODELIST": "localhost", "HYDRA_BOOTSTRAP": "slurm"}
+    with driving(case, tmp_path, prefix, curve=True, env=scheduler) as driver:
+        driver.server.reset(0)
+        wait_until(open_ports)
+        for member in running_in(folder / "coupling-0"):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # it has just exited
+                proc = Path(f"/proc/{member.pid}")
+                assert (proc / "ns/net").readlink() != Path("/proc/self/ns/net").readlink()
+                assert re.findall(r"(\w+):", (proc / "net/dev").read_text()) == ["lo"]
+                if prefix:
+                    assert (proc / "uid_map").read_text().split()[0] == "1234"
+                    assert (proc / "gid_map").read_text().split()[0] == "4321"
+                    assert re.search(r"CapEff:\s+0+\n", (proc / "status").read_text())
+        held = os.open(gate, os.O_RDWR)  # so that a rank may come at any time
+        os.write(held, b"\n\n")
+        assert driver.signals()["y"] == pytest.approx(X)
+        os.close(held)
+        assert driver.step(u=4)["y"] == pytest.approx(X + 1)
+        assert (folder / "coupling-0/started").stat().st_uid == os.getuid()
+
+
+def test_where_no_namespace_can_be_made_the_user_must_opt_in(tmp_path):
+    """The limit is lowered only inside a user namespace of the test's own."""
+    script = 'echo 0 > /proc/sys/user/max_net_namespaces && exec "$@"'
+    prefix = ["unshare", "--map-root-user", "sh", "-c", script, "sh"]
+    recipe = prepare(make_case(tmp_path, pair()), 1, tmp_path)
+    done = subprocess.run(
+        [*prefix, *recipe.command], env=recipe.env, cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 1 and "set solver.precice.isolate = false" in done.stderr
+    assert not list(tmp_path.glob("coupling-*"))
+    with driving(make_case(tmp_path, pair(), isolate=False), tmp_path, prefix) as driver:
+        assert driver.reset()["y"] == pytest.approx(X)
+
+
+def test_couplings_that_are_always_killed_are_not_started_without_end():
+    started = []
+
+    def start(folder):
+        started.append(folder)
+        assert len(started) < 100
+        return SimpleNamespace(intact=False, close=lambda: None)
+
+    with contextlib.closing(Standby(start, 2)) as standby, standby.take():
+        pass
+    assert len(started) <= 5
+
+
+def test_participant_that_hangs_before_it_reads_its_meshes_is_given_up(tmp_path):
+    (tmp_path / "precice.py").write_text("import time; time.sleep(600)")
+    partners = {name: {"command": ["sleep", "600"]} for name in "AB"}
+    meshes = {"Own-Mesh": {"first": [2, 0], "last": [0, 0], "count": 100_000}}
+    signals = {"z": {"data": "Z"}}
+    case = make_case(
+        tmp_path, chain(False), partners, meshes=meshes, signals=signals, start_timeout=1
+    )
+    recipe = prepare(case, 1, tmp_path)
+    path = os.pathsep.join([str(tmp_path), recipe.env["PYTHONPATH"]])
+    with ScriptedServer() as server:
+        env = served_by(server.file, recipe.env | {"PYTHONPATH": path})
+        bridge = Child("the bridge", recipe.command, tmp_path, env, tmp_path / "log")
+        try:
+            server.receive()
+            server.reset(0)
+            assert "start_timeout, 1 s" in server.receive().header["error"]
+        finally:
+            end_children([bridge])
 
 
 TASK = {"observe": ["y"], "reward": "total", "episode_steps": 5}
@@ -252,12 +368,12 @@ SIGNALS = {"y": {"data": "Y"}, "total": {"data": "Y", "reduce": "sum"}}
 
 def test_a_death_costs_its_episode_only(tmp_path, caplog):
     fates = tmp_path / "fates"
-    fates.write_text("partner\nlive\nparticipant\ncrash\nbridge\nfinish\nlive\nlive\nlive")
+    fates.write_text("partner\nlive\nparticipant\ncrash\nbridge\nfinish\nlive\nstop" + 3 * "\nlive")
     partners = {"A": {"command": [*INTEGRATOR, "A", "U:Y", "--fates", str(fates)]}}
     run = train(make_case(tmp_path, pair(), partners, TASK, signals=SIGNALS), tmp_path / "run")
     ends = [(row["end"], int(row["steps"])) for row in rows(run.folder)]
-    whole, lost = ("truncated", 5), ("lost", 2)
-    assert ends[:8] == [lost, whole, lost, ("diverged", 3), lost, ("truncated", 2), whole, whole]
+    whole, lost, diverged = ("truncated", 5), ("lost", 2), ("diverged", 3)
+    assert ends[:9] == [lost, whole, lost, diverged, lost, diverged, whole, diverged, whole]
     for words in ("the last words", "A was ended by signal 9", "the mesh is tangled"):
         assert words in caplog.text
     wait_until(lambda: not running_in(tmp_path))
@@ -275,7 +391,8 @@ def test_the_partner_that_left_first_decides_how_the_episode_ends(tmp_path, capl
     signals = {"y": {"data": "Z"}, "total": {"data": "Z", "reduce": "sum"}}
     case = make_case(tmp_path, chain(False), partners, TASK, meshes=meshes, signals=signals)
     episodes = rows(train(case, tmp_path / "run").folder)
-    assert [row["end"] for row in episodes[:3]] == ["truncated", "diverged", "lost"]
+    assert [row["end"] for row in episodes[:3]] == ["diverged", "diverged", "lost"]
+    assert "A exited with status 0 before the end of the coupling" in caplog.text
     assert int(episodes[0]["steps"]) < TASK["episode_steps"]
     assert "the mesh is tangled" in caplog.text
 

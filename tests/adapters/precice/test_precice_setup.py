@@ -1,8 +1,10 @@
 """What is wrong with a case is named before preCICE is started."""
 
+import re
+
 import numpy as np
 import pytest
-from configurations import chain
+from configurations import chain, pair
 
 from drlcouple.case.reading import build_case
 from drlcouple.errors import Error
@@ -48,6 +50,7 @@ def set_up(folder, changes, xml=None, **task):
         ({"partners.Contrl.command": "c"}, "did you mean Control"),
         ({"partners.Control.command": "c"}, "every participant .* but the controller"),
         ({"config": "other.xml"}, "no other.xml inside solver.dir"),
+        ({"network": "ib0"}, "no key.* set solver.precice.isolate = false"),
         ({"interval": 0.25}, "whole number of time windows of 0.1"),
         ({"signals.z.data": "U"}, "signals.z.data: the controller cannot read 'U'"),
         ({"signals.z.mesh": "OwnMesh"}, "did you mean Own-Mesh"),
@@ -116,12 +119,58 @@ def test_partners_may_finish_a_window_each_ahead_of_the_end(tmp_path, limit, tim
 @pytest.mark.parametrize("network", ["", "ib0"])
 def test_connections_are_on_loopback_unless_the_case_names_a_network(tmp_path, network):
     xml = chain(implicit=False).replace("<m2n:sockets", '<m2n:sockets network="eth0" port="5000"')
-    config, _ = set_up(tmp_path, {"network": network}, xml)
+    config, _ = set_up(tmp_path, {"network": network, "isolate": not network}, xml)
     config.write(tmp_path, tmp_path / "own")
     text = (tmp_path / "precice-config.xml").read_text()
     assert "port=" not in text and "eth0" not in text
     assert text.count("network=") == text.count('network="ib0"') == 3 * bool(network)
     assert text.count(f'exchange-directory="{tmp_path / "own"}"') == 3
+
+
+def direct(folder, xml, signal=(), control=(), neutral=()):
+    """For a controller that accesses the mesh of its one partner."""
+    (folder / "precice-config.xml").write_text(xml)
+    table = {
+        "partners": {"A": {"command": "a"}},
+        "signals": {"y": {"data": "Y", **dict(signal)}},
+        "controls": {"u": {"data": "U", "low": -1, "high": 1, **dict(control)}},
+    }
+    settings = build_case({"solver": {"dir": ".", "precice": table}}, folder).solver.precice
+    return Translation(settings, Configuration(folder, settings), folder, dict(neutral))
+
+
+def test_nobody_guesses_whether_shared_vertices_are_summed(tmp_path):
+    state = {"vertices/A-Mesh": np.array([[0.0, 0], [1, 0], [1, 0]]), "last/0": np.arange(3.0)}
+    summed = {"conservative": True}
+    with pytest.raises(Error, match=r"signals\.y needs `conservative`"):
+        direct(tmp_path, pair(), control=summed).begin(state)
+    with pytest.raises(Error, match=r"controls\.u needs `conservative`"):
+        direct(tmp_path, pair(), signal=summed).begin(state)
+    translation = direct(tmp_path, pair(), summed, {"where": "x < 0.5"})
+    translation.begin(state)
+    assert translation.signals(state)["y"].tolist() == [0, 3]
+
+
+@pytest.mark.parametrize("keys", [{"control": {"offset": "300"}}, {"neutral": {"u": 0.5}}])
+def test_first_window_never_runs_with_zero_in_place_of_the_neutral_control(tmp_path, keys):
+    state = {"vertices/A-Mesh": np.eye(2)}
+    for late in (pair("parallel-explicit"), pair(order=("A", "Control"))):
+        direct(tmp_path, late).begin(state)
+        with pytest.raises(Error, match="first window would run with U = 0"):
+            direct(tmp_path, late, **keys).begin(state)
+    for prompt in (pair(), pair("parallel-implicit")):
+        direct(tmp_path, prompt, **keys).begin(state)
+
+
+def test_controllers_exchanges_get_initial_data_unless_the_file_says_otherwise(tmp_path):
+    def written(xml):
+        set_up(tmp_path, {}, xml)[0].write(tmp_path, tmp_path / "own")
+        text = (tmp_path / "precice-config.xml").read_text()
+        return re.findall(r'data="(.)"[^>]*initialize="(\w+)"', text)
+
+    xml = chain(implicit=False)
+    assert written(xml.replace('initialize="1"', "")) == [("U", "true"), ("Z", "true")]
+    assert written(xml.replace('initialize="1"', 'initialize="0"')) == [(x, "0") for x in "UYZ"]
 
 
 def test_shared_vertex_keeps_the_total_of_conservative_data():
