@@ -3,6 +3,7 @@
 program drlcouple_flexi
   use, intrinsic :: iso_fortran_env, only: real64
   use MOD_DG_Vars, only: U
+  use MOD_EddyVisc_Vars, only: uncoupled_cs => CS
   use MOD_Flexi, only: FinalizeFlexi
   use MOD_Mesh_Vars, only: Elem_xGP, nGlobalElems
   use MOD_TimeDisc_Vars, only: t
@@ -17,6 +18,7 @@ program drlcouple_flexi
   type(state), allocatable :: train(:), validate(:), test(:)
   type(drlcouple_episode) :: episode
   real(real64), allocatable :: position(:, :, :, :, :)
+  integer :: chosen
 
   call start_ranks()
   call read_options(given)
@@ -27,16 +29,25 @@ program drlcouple_flexi
   call read_states(given%test, test)
   position = gathered(Elem_xGP)
 
-  call link%box("cs", 0.0_real64, given%max_cs, shape=[nGlobalElems])
-  call link%connect(interval)
+  if (uncoupled_cs < 0 .or. uncoupled_cs > given%max_cs) then
+    call link%box("cs", 0.0_real64, given%max_cs, shape=[nGlobalElems])
+  else
+    call link%box("cs", 0.0_real64, given%max_cs, shape=[nGlobalElems], neutral=uncoupled_cs)
+  end if
+  call link%connect(interval, params=["perturbation"])
   do while (link%next_episode(episode))
-    if (episode%purpose == "test") then
-      if (size(test) == 0) call refuse("a test episode needs a state of its own: give --test")
-      call play(test)
-    else if (episode%purpose == "validate" .and. size(validate) > 0) then
-      call play(validate)
+    if (episode%purpose == "validate" .and. size(validate) > 0) then
+      call play(validate(by_seed(size(validate))))
+    else if (size(test) == 0) then
+      if (episode%purpose == "test" .and. size(train) == 1) &
+        call refuse("a test episode needs a state of its own: give --test")
+      chosen = link%pick_start(size(train))
+      call play(train(chosen))
+    else if (episode%purpose == "test") then
+      chosen = link%pick_start(size(test), held_out=size(test))
+      call play(test(chosen))
     else
-      call play(train)
+      call play(train(by_seed(size(train))))
     end if
   end do
   call link%close()
@@ -45,13 +56,18 @@ program drlcouple_flexi
 
 contains
 
-  subroutine play(starts)
-    type(state), intent(in) :: starts(:)
+  pure integer function by_seed(count)
+    integer, intent(in) :: count
+    ! In runs of version 0.1, a seed's remainder by 3 only tells its purpose.
+    by_seed = 1 + modulo(episode%seed/3, count)
+  end function
+
+  subroutine play(start)
+    type(state), intent(in) :: start
     real(real64) :: cs(nGlobalElems)
     logical :: diverged
     integer :: i
-    ! In runs of version 0.1, a seed's remainder by 3 only tells its purpose.
-    call restore(starts(1 + modulo(episode%seed/3, size(starts))))
+    call restore(start)
     call perturb(episode%number("perturbation", default=0.0_real64), episode%seed)
     call rewind_clock()
     diverged = .false.

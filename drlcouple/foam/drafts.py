@@ -17,6 +17,7 @@ from drlcouple.foam.survey import Entries, Settings, Survey, words
 
 _EPISODE_STEPS = 100
 _MOST_TIME_STEPS = 20  # in one control step
+_STARTS = 8  # over half an episode, through which each process runs once
 _WATCHING = {"sampling", "forces", "fieldFunctionObjects", "utilityFunctionObjects"}
 _ACTING = {"coded", "externalCoupled", "limitFields", "setFlow", "setTimeStep", "exprField"}
 _ACTING |= {"timeActivatedFileUpdate"}
@@ -39,6 +40,13 @@ class Draft:
     @property
     def episode_steps(self) -> int:
         return min(max(round(self.settings.span / self.interval), 20), _EPISODE_STEPS)
+
+    @property
+    def start_times(self) -> list[float]:
+        """Several in a flow that has been run before. From time 0, its start-up is the task."""
+        start = float(self.survey.start)
+        gap = self.interval * max(self.episode_steps // (2 * _STARTS), 1)
+        return [start + n * gap for n in range(_STARTS if start > 0 else 1)]
 
     @property
     def reach(self) -> str:
@@ -159,8 +167,6 @@ def reward(signals, controls):
             for name, result in (("drag", "Cd"), ("lift", "Cl"))
             if self.body
         ]
-        start = float(self.survey.start)
-        starts = " ".join(f"{start + n * self.interval:.12g}" for n in (0, 3, 6))
         return f"""\
 // Added to the end of system/controlDict.
 
@@ -181,7 +187,9 @@ functions
     {{
         type        drlcouple;
         interval    {self.interval:.12g};  // between controls; deltaT is {settings.step:.12g}
-        // startTimes ({starts});  // times of the flow to start episodes from, after any spin-up
+
+        // Times of the flow to start episodes from. The last quarter of them is kept for tests.
+        {self._starts()}
 
         controls
         {{
@@ -196,6 +204,12 @@ functions
     }}
 }}
 """
+
+    def _starts(self) -> str:
+        if len(self.start_times) > 1:
+            return f"startTimes  {_foam(self.start_times)};"
+        later = [self.start_times[0] + 3 * n * self.interval for n in range(4)]
+        return f"// startTimes {_foam(later)};  // none may lie before the end of a spin-up"
 
     def _silenced(self) -> str:
         names = [name for name, entry in self.settings.functions.items() if _only_watches(entry)]

@@ -118,10 +118,15 @@ def _options(actuators: list[Actuator]) -> Iterator[str]:
 
 
 def _describe(draft: Draft, actuators: list[Actuator]) -> Iterator[str]:
-    found, actuator = draft.survey, draft.actuator
+    found, actuator, starts = draft.survey, draft.actuator, draft.start_times
+    later = (
+        f" or at one of {len(starts) - 1} later ones, up to {starts[-1]:.12g},"
+        if starts[1:]
+        else ""
+    )
     yield (
         f"\n{draft.settings.application} on {len(found.cells)} cells in "
-        f"{found.solved.sum()}-D. Episodes start at time {found.start} and have "
+        f"{found.solved.sum()}-D. Episodes start at time {found.start}{later} and have "
         f"{draft.episode_steps} controls, one every {draft.interval:.12g} s.\n"
     )
     aim = "less drag" if draft.body else "a stand-in, for you to replace"

@@ -68,18 +68,19 @@ def _declare(space: spaces.Space[Any], name: str, declared: dict[str, Control]) 
         return _declare_box(space, name, declared)
     if isinstance(space, spaces.Discrete):
         if space.n > 1:
-            declared[name] = Choice(int(space.n))
+            # Options that straddle 0 are amounts. From 0 upwards they may be mere labels.
+            signed = space.start < 0 < space.start + space.n
+            declared[name] = Choice(int(space.n), neutral=-space.start if signed else None)
         return lambda controls: int(space.start) + controls.get(name, 0)
     if isinstance(space, spaces.MultiBinary):
         declared[name] = Choice(2, space.shape)
         return lambda controls: np.asarray(controls[name], space.dtype)
     if isinstance(space, spaces.MultiDiscrete):
         # The entries of one Choice all have the same number of options, and these need not.
-        entries = map(spaces.Discrete, space.nvec.flat)
+        sizes = zip(space.nvec.flat, space.start.flat, strict=True)
+        entries = (spaces.Discrete(int(n), start=int(start)) for n, start in sizes)
         read = _declare(spaces.Tuple(entries), name, declared)
-        return lambda controls: (space.start + np.reshape(read(controls), space.shape)).astype(
-            space.dtype
-        )
+        return lambda controls: np.reshape(read(controls), space.shape).astype(space.dtype)
     raise Error(
         f"{name} is {space}, but an action must be a Box, Discrete, MultiDiscrete or MultiBinary, "
         "or a Dict or Tuple of these"

@@ -10,6 +10,7 @@ from drlcouple.errors import SolverError
 from drlcouple.server.failures import Failures
 from drlcouple.server.slots import Slot
 from drlcouple.server.solvers import Solvers
+from drlcouple.server.unused import UnusedParams
 from drlcouple.task.ends import Cause, Judge
 from drlcouple.task.episode import Controller, Episode, Plan
 from drlcouple.task.listeners import Listener
@@ -25,6 +26,8 @@ class Collector:
         self.episodes: dict[int, Episode] = {}  # running, by slot
         self.failures = Failures(solvers, max_failures, task.failure_advice)
         self._judge = Judge(task)
+        self._unused = UnusedParams(task_can_read=False)
+        solvers.on_goodbye = self._unused.heard
         self._listeners: Sequence[Listener] = ()
         self._count = len(self.slots) if repeatable else 0  # those that join later change no batch
         self._declarations: dict[int, Declaration] = {}
@@ -68,6 +71,9 @@ class Collector:
             params = params | {"output": str(plan.output.absolute())}
         self.episodes[slot.index] = episode
         header = {"seed": episode.seed, "purpose": plan.purpose, "params": params}
+        if plan.purpose == "test":
+            header["turn"] = sum(plan.key) % 2**31  # rises by one from each plan to the next
+        self._unused.offered(episode)
         self.solvers.reset(slot, header, writing=bool(plan.output))
 
     def _answer(self) -> None:
@@ -87,11 +93,14 @@ class Collector:
         kind = message.header["type"]
         if kind == "hello":
             self._declarations[slot.index] = self.task.admit(message.header)
+            self._unused.greeted(slot.index, message.header)
             return
         if kind == "next":
             self._end(slot, Cause("left"))
             return
         episode = self.episodes[slot.index]
+        if not episode.pending:
+            self._unused.heard(slot.index, message.header)
         step, cause = self._judge.read(episode, message.arrays, message.header.get("end"))
         if step:
             episode.add(step)
@@ -102,6 +111,7 @@ class Collector:
 
     def _end(self, slot: Slot, cause: Cause) -> None:
         episode = self.episodes.pop(slot.index)
+        self._unused.ended(episode, cause)
         ending = self._judge.ending(episode, cause, solver_gone=not slot.peer)
         if slot.peer:
             self.slots.move(slot, "idle")

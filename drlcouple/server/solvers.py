@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from drlcouple.server.hub import Hub
@@ -31,6 +31,7 @@ class Solvers:
         self.busy_seconds = 0.0
         self._peers: dict[bytes, Slot] = {}
         self._checked = self._steady_since = 0.0
+        self.on_goodbye: Callable[[int, Mapping[str, Any]], None] = lambda slot, header: None
 
     @property
     def connected(self) -> int:
@@ -71,6 +72,7 @@ class Solvers:
             return self.refuse(slot, f"it sent a malformed message: {content}")
         kind = content.header["type"]
         if kind == "bye":
+            self.on_goodbye(slot.index, content.header)
             cause = _farewell(content)
             failed = cause.kind == "failed"
             return self._release(slot, cause, _STATUS_SECONDS if failed else _GOODBYE_SECONDS)

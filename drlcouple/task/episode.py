@@ -98,6 +98,7 @@ class Episode:
         self.plan, self.declaration, self.slot, self.slots = plan, declaration, slot, slots
         self.seed, self.rng = plan.draw()
         self.params: dict[str, Param] = {}
+        self.read_params: set[str] = set()  # by the task
         self.steps = 0
         self.pending: Decision | None = None  # sent, and not yet answered
         self.controller_state: Any = None

@@ -133,6 +133,11 @@ class SharedChannel:
         self._comm.Bcast(reply)
         return reply
 
+    def union(self, names: set[str]) -> set[str]:
+        """Of every rank's names. Collective."""
+        _sleep_until_done(self._comm.Ibarrier())
+        return names.union(*self._comm.allgather(names))
+
     def close(self, goodbye: bytes | None) -> None:
         if self._channel:
             self._channel.close(goodbye)

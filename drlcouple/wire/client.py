@@ -7,10 +7,11 @@ import socket
 import sys
 import time
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import TracebackType
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from drlcouple.errors import LinkError
@@ -19,6 +20,21 @@ from drlcouple.wire import protocol
 from drlcouple.wire.address import INSTANCE_VARIABLE, Address
 from drlcouple.wire.channel import Channel, SharedChannel
 from drlcouple.wire.controls import Control, as_received, describe_controls
+from drlcouple.wire.params import Params
+
+_ENDS = ("truncated", "terminated", "diverged")  # of several, the last counts
+
+
+def is_set(name: str, flag: Any) -> bool:
+    """Whether a flag for an episode's end is true. It may be any single value."""
+    if type(flag) in (bool, np.bool_):
+        return bool(flag)
+    if (array := np.asarray(flag)).size != 1:
+        raise TypeError(
+            f"{name}= takes one boolean, since an episode ends for all agents at once; got shape "
+            f"{array.shape}. Use np.any() or np.all()."
+        )
+    return bool(array.item())
 
 
 class Episode:
@@ -28,7 +44,24 @@ class Episode:
         self._link = link
         self.seed: int = reset["seed"]
         self.purpose: str = reset["purpose"]
-        self.params: dict[str, Any] = dict(reset["params"])
+        self._turn: int = reset.get("turn", self.seed)
+        self._given: list[str] = list(reset["params"])
+        self._read: set[str] = set()
+        self._begun = False
+        self.params: dict[str, Any] = Params(reset["params"], self._read)
+
+    def pick_start(self, count: int, held_out: int | None = None) -> int:
+        """Which of `count` stored start states to play, from 0.
+
+        Test episodes play the last `held_out` in turn, by default a quarter rounded up. For other
+        episodes the seed picks one of the rest. A single start serves all.
+        """
+        held_out = (count + 3) // 4 if held_out is None else held_out
+        if not 0 < held_out <= count:
+            raise ValueError(f"cannot hold out {held_out} of {count} start states")
+        if self.purpose == "test":
+            return count - held_out + self._turn % held_out
+        return self.seed % max(count - held_out, 1)
 
     def exchange(
         self,
@@ -43,9 +76,14 @@ class Episode:
         """
         if self._link._episode is not self:
             return None
-        header = {"type": "signals"}
-        if diverged or terminated or truncated:
-            header["end"] = "diverged" if diverged else "terminated" if terminated else "truncated"
+        header: dict[str, Any] = {"type": "signals"}
+        if not (terminated is truncated is diverged is False):
+            for end, flag in zip(_ENDS, (truncated, terminated, diverged), strict=True):
+                if flag is not False and is_set(end, flag):
+                    header["end"] = end
+        if not self._begun:
+            self._begun = True
+            header |= self._link._take_unread()
         controls = self._link._request(header, signals)
         return None if controls is None else as_received(controls)
 
@@ -55,6 +93,8 @@ class Link:
 
     def __init__(self, channel: Channel | SharedChannel, comm: Any) -> None:
         self._channel: Channel | SharedChannel | None = channel
+        self._played: Episode | None = None  # the last that was handed out
+        self._unread: list[str] = []
         self._comm = comm
         self._episode: Episode | None = None
         self._offered: Episode | None = None
@@ -66,7 +106,21 @@ class Link:
             self._episode, self._offered = self._offered, None
             if not self._episode:
                 return
+            self._note_unread()
+            self._played = self._episode
             yield self._episode
+
+    def _note_unread(self) -> None:
+        """Once the solver is done with an episode, it can read none of its parameters."""
+        if (episode := self._played) and episode._begun and episode._given:
+            read = episode._read
+            if isinstance(self._channel, SharedChannel):
+                read = self._channel.union(read)
+            self._unread = [name for name in episode._given if name not in read]
+
+    def _take_unread(self) -> dict[str, Any]:
+        unread, self._unread = self._unread, []
+        return {"unread": unread} if unread else {}
 
     def _request(
         self, header: Mapping[str, Any], arrays: Mapping[str, ArrayLike] | None = None
@@ -105,10 +159,14 @@ class Link:
 
         `reason` says why the solver leaves though nothing has failed, such as why it cannot reset.
         """
-        header = {"type": "bye"}
+        header: dict[str, Any] = {"type": "bye"}
         if text := error or reason:
             key = "error" if error else "reason"
             header[key] = text.encode(errors="replace").decode()  # paths need not be UTF-8
+        if not error:
+            if self._comm is None:  # other ranks cannot be asked: closing is not collective
+                self._note_unread()
+            header |= self._take_unread()
         self._close(protocol.encode(header))
 
     def __enter__(self) -> Link:
@@ -138,6 +196,7 @@ def connect(
     controls: Mapping[str, Control],
     *,
     interval: float | None = None,
+    params: Iterable[str] | None = None,
     comm: Any = None,
     server: str | os.PathLike[str] | None = None,
 ) -> Link:
@@ -146,11 +205,17 @@ def connect(
     `interval` is the simulated time between controls. With `comm`, an mpi4py communicator, all
     ranks make the same calls, the root's signals count, and every rank gets the controls.
     `server` is the connection file; by default $DRLCOUPLE_SERVER names it.
+
+    A parameter that the solver does not read is an error. If it reads some in rare episodes only,
+    give `params`, the names of all that it can read.
     """
+    if isinstance(params, str):
+        raise TypeError(f"params is a list of names, such as [{params!r}]")
     hello = {
         "type": "hello",
         "controls": describe_controls(controls),
         "interval": None if interval is None else float(interval),
+        **({} if params is None else {"params": list(params)}),
         "instance": os.environ.get(INSTANCE_VARIABLE, ""),
         "name": f"{socket.gethostname()}:{os.getpid()}",
     }

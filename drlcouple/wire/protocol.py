@@ -27,7 +27,10 @@ HEARTBEAT_TIMEOUT_MS = 60_000
 
 _MAGIC = b"DRL"
 _PREFIX = struct.Struct("<3sBI")
-_DTYPES = {code: np.dtype("<" + code) for code in ("f8", "f4", "i8", "i4", "u1")}
+_DTYPES = {
+    code: np.dtype("<" + code)
+    for code in ("f8", "f4", "f2", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1", "b1")
+}
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 _CACHED_HEADER_BYTES = 4096
 _SHORT_HEADER_BYTES = 256
@@ -89,11 +92,15 @@ def _wire_array(name: str, value: ArrayLike) -> Array:
         array = np.asarray(value, order="C")
     except ValueError:  # a ragged list, which is refused below like any other object
         array = np.asarray(None)
+    # NumPy would drop the mask, and send whatever lies under it.
+    if array is not value and getattr(value, "mask", None) is not None and np.ma.is_masked(value):
+        raise ValueError(f"signal {name!r} has masked values; say what they are with .filled()")
     if array.dtype in _CODES:
         return array
     if array.dtype.kind not in "biuf":
         raise TypeError(f"signal {name!r} must hold real numbers; got {value!r:.80}")
-    return array.astype({"b": "u1", "f": "<f8"}.get(array.dtype.kind, "<i8"))
+    # What is left is big-endian, or a long double, whose layout depends on the processor.
+    return array.astype(f"<{array.dtype.kind}{min(array.itemsize, 8)}")
 
 
 def decode(frame: bytes | bytearray | memoryview) -> Message:

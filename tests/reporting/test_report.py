@@ -109,6 +109,7 @@ def test_users_text_stays_text_and_the_environment_stays_private(tmp_path):
         "import drlcouple, random, sys\nname = sys.argv[1]\n"
         "with drlcouple.connect({name: drlcouple.Choice(2, 6)}) as link:\n"
         "  for e in link:\n"
+        "    e.params[name]\n"
         "    while e.exchange({name: [random.random()] * 6, 'reward': 1}): pass"
     )
     keys = {"solver__env": {"KEY": "hunter2"}, "task__params": {NASTY: NASTY}}

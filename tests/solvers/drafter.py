@@ -12,6 +12,7 @@ ODD = ["=1+1", 'a,"b"\n[/c]', "value", "u[0]"]
 
 def cliff(episode):
     """The further the better, until it blows up."""
+    episode.params.get("inflow")
     if controls := episode.exchange({}):
         x = controls["x"][0]
         episode.exchange({"reward": 100 + x}, diverged=x > 4)

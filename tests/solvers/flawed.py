@@ -81,6 +81,7 @@ def main():
                 link.close(reason="the mesh moves")
                 break
             memory["episodes"] += 1
+            episode.params.get("p")  # a test gives a parameter the name of a signal
             play(episode, memory)
 
 

@@ -33,7 +33,7 @@ shapes = st.lists(st.integers(0, 3), max_size=3) | st.lists(integers, max_size=1
 arrays = hnp.arrays(
     hnp.boolean_dtypes()
     | hnp.integer_dtypes()
-    | hnp.unsigned_integer_dtypes(sizes=(8, 16, 32))
+    | hnp.unsigned_integer_dtypes()
     | hnp.floating_dtypes(),
     hnp.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=3),
 )
@@ -83,7 +83,17 @@ def test_any_arrays_round_trip(sent, transposed):
         assert list(received) == list(sent)
         for name, array in sent.items():
             assert received[name].shape == array.shape
+            assert received[name].dtype == array.dtype.newbyteorder("<")
             np.testing.assert_array_equal(received[name], array)
+
+
+def test_a_mask_is_not_dropped():
+    field = np.ma.masked_array([1.0, -999.0], mask=[False, True])
+    for value in (field, field[1]):
+        with pytest.raises(ValueError, match="signal 'p' has masked values"):
+            protocol.encode({"type": "signals"}, {"p": value})
+    whole = protocol.encode({"type": "signals"}, {"p": field[:1]})
+    assert protocol.decode(whole).arrays["p"].tolist() == [1]
 
 
 def decodes_whole_or_not_at_all(frame):
@@ -123,7 +133,7 @@ bounds = st.lists(st.floats() | integers, max_size=3) | values
     st.lists(
         st.fixed_dictionaries(
             {"name": st.just("a"), "kind": st.sampled_from(["box", "choice"]), "shape": shapes},
-            optional={"low": bounds, "high": bounds, "n": integers | values},
+            optional={"low": bounds, "high": bounds, "neutral": bounds, "n": integers | values},
         )
         | values,
         max_size=2,
@@ -148,6 +158,9 @@ def test_the_greeting_declares_its_controls():
         (lambda: Box(1, 1), "low < high"),
         (lambda: Box(0, np.inf), "finite"),
         (lambda: Box(0, 1, shape=(0,)), "holds 1 to"),
+        (lambda: Box(0, 1, neutral=2), "neutral value"),
+        (lambda: Box(0, 1, shape=2, neutral=[0, 0, 0]), "neutral value"),
+        (lambda: Choice(3, neutral=0.5), "neutral value"),
         (lambda: Choice(1), "2 to 65536"),
     ],
 )

@@ -37,9 +37,11 @@ module drlcouple
   type :: drlcouple_link
     private
     type(c_ptr) :: handle = c_null_ptr
+    !> The handle as episodes see it. They may outlive the link, so this is never deallocated.
+    type(c_ptr), pointer :: lent => null()
     type(broadcaster), pointer :: sharing => null()
   contains
-    procedure :: share, choice, connect, next_episode, exchange, message, close
+    procedure :: share, choice, connect, next_episode, pick_start, exchange, message, close
     generic :: box => box_real64, box_real32
     generic :: signal => signal_real64, signal_real32, signal_int64, signal_int32, signal_int16, &
                          signal_int8, signal_logical, signal_bool
@@ -108,47 +110,61 @@ contains
   end subroutine
 
   !> Declare a continuous control. Each bound is a scalar or an array of the control's shape, which
-  !> defaults to theirs.
-  subroutine box_real64(link, name, low, high, shape, stat)
+  !> defaults to theirs. So is `neutral`, the value that means no control.
+  subroutine box_real64(link, name, low, high, shape, stat, neutral)
     class(drlcouple_link), intent(inout) :: link
     character(*), intent(in) :: name
     real(real64), intent(in), contiguous :: low(..), high(..)
     integer, intent(in), optional :: shape(:)
     integer, intent(out), optional :: stat
-    real(real64), allocatable :: lows(:), highs(:)
+    real(real64), intent(in), optional, contiguous :: neutral(..)
+    real(real64), allocatable :: lows(:), highs(:), neutrals(:)
+    integer, allocatable :: declared(:)
     integer :: axis
     allocate (lows(size(low)), highs(size(high)))
     call flatten(low, lows, storage_size(lows))
     call flatten(high, highs, storage_size(highs))
     call declare_box(link, name, lows, highs, &
                      [(size(low, axis), axis=1, rank(low))], &
-                     [(size(high, axis), axis=1, rank(high))], shape, stat)
+                     [(size(high, axis), axis=1, rank(high))], shape, declared, stat)
+    if (.not. present(neutral)) return
+    allocate (neutrals(size(neutral)))
+    call flatten(neutral, neutrals, storage_size(neutrals))
+    call declare_neutral(link, name, neutrals, &
+                         [(size(neutral, axis), axis=1, rank(neutral))], declared, stat)
   end subroutine
 
-  subroutine box_real32(link, name, low, high, shape, stat)
+  subroutine box_real32(link, name, low, high, shape, stat, neutral)
     class(drlcouple_link), intent(inout) :: link
     character(*), intent(in) :: name
     real(real32), intent(in), contiguous :: low(..), high(..)
     integer, intent(in), optional :: shape(:)
     integer, intent(out), optional :: stat
-    real(real32), allocatable :: lows(:), highs(:)
+    real(real32), intent(in), optional, contiguous :: neutral(..)
+    real(real32), allocatable :: lows(:), highs(:), neutrals(:)
+    integer, allocatable :: declared(:)
     integer :: axis
     allocate (lows(size(low)), highs(size(high)))
     call flatten(low, lows, storage_size(lows))
     call flatten(high, highs, storage_size(highs))
     call declare_box(link, name, real(lows, real64), real(highs, real64), &
                      [(size(low, axis), axis=1, rank(low))], &
-                     [(size(high, axis), axis=1, rank(high))], shape, stat)
+                     [(size(high, axis), axis=1, rank(high))], shape, declared, stat)
+    if (.not. present(neutral)) return
+    allocate (neutrals(size(neutral)))
+    call flatten(neutral, neutrals, storage_size(neutrals))
+    call declare_neutral(link, name, real(neutrals, real64), &
+                         [(size(neutral, axis), axis=1, rank(neutral))], declared, stat)
   end subroutine
 
-  subroutine declare_box(link, name, low, high, low_shape, high_shape, given_shape, stat)
+  subroutine declare_box(link, name, low, high, low_shape, high_shape, given_shape, shape, stat)
     class(drlcouple_link), intent(inout) :: link
     character(*), intent(in) :: name
     real(real64), intent(in) :: low(:), high(:)
     integer, intent(in) :: low_shape(:), high_shape(:)
     integer, intent(in), optional :: given_shape(:)
+    integer, allocatable, intent(out) :: shape(:)
     integer, intent(out), optional :: stat
-    integer, allocatable :: shape(:)
     integer(c_int) :: status
     integer :: bounds
     if (present(given_shape)) then
@@ -167,6 +183,18 @@ contains
     call report(link, status, stat)
   end subroutine
 
+  subroutine declare_neutral(link, name, values, values_shape, shape, stat)
+    class(drlcouple_link), intent(inout) :: link
+    character(*), intent(in) :: name
+    real(real64), intent(in) :: values(:)
+    integer, intent(in) :: values_shape(:), shape(:)
+    integer, intent(out), optional :: stat
+    integer(c_int) :: status
+    status = c_neutral(handle(link), to_c(name), values, &
+                       int(merge(size(values), 0, fits(values_shape, shape)), c_size_t))
+    call report(link, status, stat)
+  end subroutine
+
   pure logical function fits(bound_shape, shape)
     integer, intent(in) :: bound_shape(:), shape(:)
     fits = size(bound_shape) == 0
@@ -179,34 +207,59 @@ contains
     c_order = shape(size(shape):1:-1)
   end function
 
-  !> Declare a discrete control, each value of which is one of 0 ... n - 1.
-  subroutine choice(link, name, n, shape, stat)
+  !> Declare a discrete control, each value of which is one of 0 ... n - 1. `neutral` is the
+  !> option that means no control: a scalar, or an array of the control's shape.
+  subroutine choice(link, name, n, shape, stat, neutral)
     class(drlcouple_link), intent(inout) :: link
     character(*), intent(in) :: name
     integer, intent(in) :: n
     integer, intent(in), optional :: shape(:)
     integer, intent(out), optional :: stat
-    integer(c_size_t), allocatable :: sizes(:)
+    integer, intent(in), optional, contiguous :: neutral(..)
+    integer, allocatable :: declared(:), neutrals(:)
     integer(c_int) :: status
-    allocate (sizes(0))
-    if (present(shape)) sizes = c_order(shape)
-    status = c_choice(handle(link), to_c(name), size(sizes), sizes, n)
+    integer :: axis
+    allocate (declared(0))
+    if (present(shape)) declared = shape
+    status = c_choice(handle(link), to_c(name), size(declared), c_order(declared), n)
     call report(link, status, stat)
+    if (.not. present(neutral)) return
+    allocate (neutrals(size(neutral)))
+    call flatten(neutral, neutrals, storage_size(neutrals))
+    call declare_neutral(link, name, real(neutrals, real64), &
+                         [(size(neutral, axis), axis=1, rank(neutral))], declared, stat)
   end subroutine
 
   !> `interval` is the simulated time between controls. `server` is the connection file; by default
-  !> $DRLCOUPLE_SERVER names it.
-  subroutine connect(link, interval, server, stat)
+  !> $DRLCOUPLE_SERVER names it. `params` names all the parameters that the solver can read.
+  subroutine connect(link, interval, server, stat, params)
     class(drlcouple_link), intent(inout) :: link
     real(real64), intent(in), optional :: interval
     character(*), intent(in), optional :: server
     integer, intent(out), optional :: stat
+    character(*), intent(in), optional :: params(:)
     real(c_double) :: time
     integer(c_int) :: status
+    if (present(params)) call list_params(link, params)
     time = 0
     if (present(interval)) time = interval
     status = c_connect(handle(link), to_c(server), time)
     call report(link, status, stat)
+  end subroutine
+
+  !> A failure stays with the link, so the next call reports it.
+  subroutine list_params(link, params)
+    class(drlcouple_link), intent(inout) :: link
+    character(*), intent(in) :: params(:)
+    character(len(params) + 1), target :: names(size(params))
+    type(c_ptr) :: addresses(size(params))
+    integer(c_int) :: reported_later
+    integer :: i
+    do i = 1, size(params)
+      names(i) = to_c(params(i))
+      addresses(i) = c_loc(names(i))
+    end do
+    reported_later = c_params(handle(link), addresses, size(params, kind=c_size_t))
   end subroutine
 
   !> Begin the next episode. False when the run is over.
@@ -219,7 +272,21 @@ contains
     status = c_next_episode(handle(link), given)
     call report(link, status, stat)
     next_episode = status == drlcouple_ok
-    if (next_episode) call copy_episode(given, episode)
+    if (.not. associated(link%lent)) allocate (link%lent)
+    link%lent = link%handle
+    if (next_episode) call copy_episode(given, link%lent, episode)
+  end function
+
+  !> Which of `count` stored start states the episode plays, from 1. Test episodes play the last
+  !> `held_out` in turn, by default a quarter rounded up, and the others never do.
+  integer function pick_start(link, count, held_out)
+    class(drlcouple_link), intent(inout) :: link
+    integer, intent(in) :: count
+    integer, intent(in), optional :: held_out
+    integer(c_int) :: held
+    held = 0
+    if (present(held_out)) held = held_out
+    pick_start = 1 + c_pick_start(handle(link), count, held)
   end function
 
   !> Send the signals. True when controls have come, false when the episode is over.
@@ -249,6 +316,7 @@ contains
       reported_before = c_close(handle(link), to_c(error))
     end if
     link%handle = c_null_ptr
+    if (associated(link%lent)) link%lent = c_null_ptr
     if (associated(link%sharing)) deallocate (link%sharing)
   end subroutine
 

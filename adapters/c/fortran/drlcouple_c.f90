@@ -14,7 +14,8 @@ module drlcouple_c
   end enum
 
   enum, bind(c)
-    enumerator :: type_f64, type_f32, type_i64, type_i32, type_u8
+    enumerator :: type_f64, type_f32, type_i64, type_i32, type_u8, type_i16, type_i8
+    enumerator :: type_u64, type_u32, type_u16, type_bool
   end enum
 
   enum, bind(c)
@@ -67,6 +68,33 @@ module drlcouple_c
       character(kind=c_char), intent(in) :: name(*)
       integer(c_int), value :: rank, n
       integer(c_size_t), intent(in) :: shape(*)
+    end function
+
+    integer(c_int) function c_neutral(link, name, values, count) bind(c, name="drlcouple_neutral")
+      import
+      type(c_ptr), value :: link
+      character(kind=c_char), intent(in) :: name(*)
+      real(c_double), intent(in) :: values(*)
+      integer(c_size_t), value :: count
+    end function
+
+    integer(c_int) function c_params(link, names, count) bind(c, name="drlcouple_params")
+      import
+      type(c_ptr), value :: link
+      type(c_ptr), intent(in) :: names(*)
+      integer(c_size_t), value :: count
+    end function
+
+    type(c_ptr) function c_find_param(link, name) bind(c, name="drlcouple_find_param")
+      import
+      type(c_ptr), value :: link
+      character(kind=c_char), intent(in) :: name(*)
+    end function
+
+    integer(c_int) function c_pick_start(link, count, held_out) bind(c, name="drlcouple_pick_start")
+      import
+      type(c_ptr), value :: link
+      integer(c_int), value :: count, held_out
     end function
 
     integer(c_int) function c_connect(link, server, interval) bind(c, name="drlcouple_connect")

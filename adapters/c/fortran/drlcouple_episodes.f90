@@ -20,18 +20,21 @@ module drlcouple_episodes
     integer :: seed = 0 !< 0 to 2**31 - 1
     character(:), allocatable :: purpose !< "train", "validate" or "test"
     type(drlcouple_param), allocatable :: params(:)
+    type(c_ptr), pointer, private :: link => null() !< which is told what has been read
   contains
     procedure :: has, number, numbers, text
   end type
 
 contains
 
-  subroutine copy_episode(given, episode)
+  subroutine copy_episode(given, link, episode)
     type(c_episode), intent(in) :: given
+    type(c_ptr), pointer, intent(in) :: link
     type(drlcouple_episode), intent(out) :: episode
     type(c_param), pointer :: params(:)
     real(c_double), pointer :: values(:)
     integer :: i
+    episode%link => link
     episode%seed = given%seed
     episode%purpose = from_c(given%purpose)
     call c_f_pointer(given%params, params, [given%param_count])
@@ -48,10 +51,12 @@ contains
   end subroutine
 
   !> The index of a parameter, or 0.
-  pure integer function find(episode, name, required)
+  integer function find(episode, name, required)
     class(drlcouple_episode), intent(in) :: episode
     character(*), intent(in) :: name
     logical, intent(in) :: required
+    type(c_ptr) :: now_read
+    if (associated(episode%link)) now_read = c_find_param(episode%link, to_c(name))
     if (allocated(episode%params)) then
       do find = 1, size(episode%params)
         if (episode%params(find)%name == name) return
@@ -61,20 +66,20 @@ contains
     if (required) call refuse(name, "is missing")
   end function
 
-  pure subroutine refuse(name, fault)
+  subroutine refuse(name, fault)
     character(*), intent(in) :: name, fault
     character(:), allocatable :: message
     message = "drlcouple: the episode's parameter '"//trim(name)//"' "//fault
     error stop message
   end subroutine
 
-  pure logical function has(episode, name)
+  logical function has(episode, name)
     class(drlcouple_episode), intent(in) :: episode
     character(*), intent(in) :: name
     has = find(episode, name, required=.false.) > 0
   end function
 
-  pure function numbers(episode, name, default)
+  function numbers(episode, name, default)
     class(drlcouple_episode), intent(in) :: episode
     character(*), intent(in) :: name
     real(real64), intent(in), optional :: default(:)
@@ -89,11 +94,11 @@ contains
     end if
   end function
 
-  pure real(real64) function number(episode, name, default)
+  real(real64) function number(episode, name, default)
     class(drlcouple_episode), intent(in) :: episode
     character(*), intent(in) :: name
     real(real64), intent(in), optional :: default
-    if (present(default) .and. .not. episode%has(name)) then
+    if (find(episode, name, required=.not. present(default)) == 0) then
       number = default
       return
     end if
@@ -103,7 +108,7 @@ contains
     end associate
   end function
 
-  pure function text(episode, name, default)
+  function text(episode, name, default)
     class(drlcouple_episode), intent(in) :: episode
     character(*), intent(in) :: name
     character(*), intent(in), optional :: default

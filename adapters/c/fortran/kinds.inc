@@ -34,6 +34,22 @@
     call pass(link, c_signal, name, type_i32, values, stat)
   end subroutine
 
+  subroutine signal_int16(link, name, values, stat)
+    class(drlcouple_link), intent(inout) :: link
+    character(*), intent(in) :: name
+    integer(int16), intent(in), contiguous :: values(..)
+    integer, intent(out), optional :: stat
+    call pass(link, c_signal, name, type_i16, values, stat)
+  end subroutine
+
+  subroutine signal_int8(link, name, values, stat)
+    class(drlcouple_link), intent(inout) :: link
+    character(*), intent(in) :: name
+    integer(int8), intent(in), contiguous :: values(..)
+    integer, intent(out), optional :: stat
+    call pass(link, c_signal, name, type_i8, values, stat)
+  end subroutine
+
   subroutine control_real64(link, name, values, stat)
     class(drlcouple_link), intent(inout) :: link
     character(*), intent(in) :: name
@@ -66,29 +82,7 @@
     call pass(link, c_control, name, type_i32, values, stat)
   end subroutine
 
-  ! The protocol lacks the kinds below, so they are sent as converted copies.
-
-  subroutine signal_int16(link, name, values, stat)
-    class(drlcouple_link), intent(inout) :: link
-    character(*), intent(in) :: name
-    integer(int16), intent(in), contiguous :: values(..)
-    integer, intent(out), optional :: stat
-    integer(int16), allocatable :: flat(:)
-    allocate (flat(size(values)))
-    call flatten(values, flat, storage_size(flat))
-    call pass(link, c_signal, name, type_i64, values, stat, int(flat, int64))
-  end subroutine
-
-  subroutine signal_int8(link, name, values, stat)
-    class(drlcouple_link), intent(inout) :: link
-    character(*), intent(in) :: name
-    integer(int8), intent(in), contiguous :: values(..)
-    integer, intent(out), optional :: stat
-    integer(int8), allocatable :: flat(:)
-    allocate (flat(size(values)))
-    call flatten(values, flat, storage_size(flat))
-    call pass(link, c_signal, name, type_i64, values, stat, int(flat, int64))
-  end subroutine
+  ! The bits of the kinds below are the compiler's own, so they are sent as converted copies.
 
   subroutine signal_logical(link, name, values, stat)
     class(drlcouple_link), intent(inout) :: link
@@ -98,7 +92,7 @@
     logical, allocatable :: flat(:)
     allocate (flat(size(values)))
     call flatten(values, flat, storage_size(flat))
-    call pass(link, c_signal, name, type_u8, values, stat, merge(1_int8, 0_int8, flat))
+    call pass(link, c_signal, name, type_bool, values, stat, merge(1_int8, 0_int8, flat))
   end subroutine
 
   subroutine signal_bool(link, name, values, stat)
@@ -109,7 +103,7 @@
     logical(c_bool), allocatable :: flat(:)
     allocate (flat(size(values)))
     call flatten(values, flat, storage_size(flat))
-    call pass(link, c_signal, name, type_u8, values, stat, merge(1_int8, 0_int8, flat))
+    call pass(link, c_signal, name, type_bool, values, stat, merge(1_int8, 0_int8, flat))
   end subroutine
 
 #ifdef HAS_REAL128

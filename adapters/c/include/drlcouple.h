@@ -54,7 +54,13 @@ typedef enum {
     DRLCOUPLE_F32, /* float */
     DRLCOUPLE_I64, /* int64_t */
     DRLCOUPLE_I32, /* int32_t */
-    DRLCOUPLE_U8   /* uint8_t */
+    DRLCOUPLE_U8,  /* uint8_t */
+    DRLCOUPLE_I16, /* int16_t */
+    DRLCOUPLE_I8,  /* int8_t */
+    DRLCOUPLE_U64, /* uint64_t */
+    DRLCOUPLE_U32, /* uint32_t */
+    DRLCOUPLE_U16, /* uint16_t */
+    DRLCOUPLE_BOOL /* bool: one byte that is 0 or 1 */
 } drlcouple_type;
 
 typedef enum {
@@ -113,6 +119,18 @@ drlcouple_status drlcouple_box(drlcouple_link *link, const char *name, int rank,
 drlcouple_status drlcouple_choice(drlcouple_link *link, const char *name, int rank,
                                   const size_t *shape, int n);
 
+/* Say which value of a control means no control. The baseline holds it.
+ * Before: not connected; the control is declared, and has no neutral value yet. `values` holds
+ * `count` values that the control can take, where `count` is 1 or its number of values. */
+drlcouple_status drlcouple_neutral(drlcouple_link *link, const char *name, const double *values,
+                                   size_t count);
+
+/* Name all the parameters that the solver can read; any other is then an error at once. Without
+ * this call, it is an error when drlcouple_find_param is not asked for one in a whole episode. That
+ * cannot be told for a shared link, whose ranks may each read others.
+ * Before: not connected. */
+drlcouple_status drlcouple_params(drlcouple_link *link, const char *const *names, size_t count);
+
 /* Greet the server, and wait until it offers an episode or says stop. `server` is the path of the
  * connection file, or NULL for $DRLCOUPLE_SERVER. `interval` is the simulated time between
  * controls, or 0 if there is no such time.
@@ -120,14 +138,21 @@ drlcouple_status drlcouple_choice(drlcouple_link *link, const char *name, int ra
  * After OK: call drlcouple_next_episode. */
 drlcouple_status drlcouple_connect(drlcouple_link *link, const char *server, double interval);
 
-/* Begin the next episode. If one is still running, it is truncated at its last exchange.
+/* Begin the next episode. If one is still running, it ends at its last exchange, marked as short.
  * Before: connected.
  * After OK: `episode` is filled in, unless it is NULL. Reset the solver, then signal and exchange.
  * After OVER: the run is over. Close the link and exit with status 0. */
 drlcouple_status drlcouple_next_episode(drlcouple_link *link, drlcouple_episode *episode);
 
-/* The current episode's parameter of that name, or NULL if it has none. */
+/* The current episode's parameter of that name, or NULL if it has none. It counts as read. */
 const drlcouple_param *drlcouple_find_param(const drlcouple_link *link, const char *name);
+
+/* Which of `count` stored start states the current episode plays. Test episodes play the last
+ * `held_out` in turn, or if that is 0 the last quarter, rounded up. For other episodes the seed picks
+ * one of the rest. A single start serves all.
+ * Before: an episode has begun; 0 <= held_out <= count; 0 < count.
+ * Returns 0 ... count - 1. After a mistake that is 0, and the link has failed. */
+int drlcouple_pick_start(drlcouple_link *link, int count, int held_out);
 
 /* Add a signal to the next exchange. Ranks other than the root need not call it.
  * Before: an episode has begun; the name has not been signalled since the last exchange. */

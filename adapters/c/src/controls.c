@@ -10,13 +10,15 @@ typedef struct {
     drl_shape shape;
     int options; /* 0 for a box */
     const char *values;
+    drl_buffer described; /* its keys and their values in the greeting */
+    bool has_neutral;
 } drl_control;
 
 static drl_control *at(const drl_controls *controls, size_t index) {
     return (drl_control *)(void *)controls->table.data + index;
 }
 
-static const drl_control *named(const drl_controls *controls, const char *name) {
+static drl_control *named(const drl_controls *controls, const char *name) {
     for (size_t i = 0; i < controls->count; i++)
         if (!strcmp(at(controls, i)->name, name)) return at(controls, i);
     return NULL;
@@ -36,11 +38,11 @@ static bool declare(drl_controls *controls, const char *name, const drl_shape *s
         free(copy);
         return drl_out_of_memory(failure);
     }
-    *at(controls, controls->count++) = (drl_control){copy, *shape, options, NULL};
+    drl_control *control = at(controls, controls->count++);
+    *control = (drl_control){.name = copy, .shape = *shape, .options = options};
     controls->value_count += shape->count;
 
-    msgpack_packer packer = drl_packer(&controls->described);
-    msgpack_pack_map(&packer, options ? 4 : 5);
+    msgpack_packer packer = drl_packer(&control->described);
     drl_pack_text(&packer, "name");
     drl_pack_text(&packer, name);
     drl_pack_text(&packer, "kind");
@@ -50,13 +52,20 @@ static bool declare(drl_controls *controls, const char *name, const drl_shape *s
     return true;
 }
 
-static void pack_bound(msgpack_packer *packer, const char *key, const double *bound, size_t count) {
+static void describe_values(drl_control *control, const char *key, const double *values,
+                            size_t count) {
     size_t alike = 1;
-    while (alike < count && bound[alike] == bound[0]) alike++;
+    while (alike < count && values[alike] == values[0]) alike++;
     if (alike == count) count = 1;
-    drl_pack_text(packer, key);
-    msgpack_pack_array(packer, count);
-    for (size_t i = 0; i < count; i++) msgpack_pack_double(packer, bound[i]);
+    msgpack_packer packer = drl_packer(&control->described);
+    drl_pack_text(&packer, key);
+    msgpack_pack_array(&packer, count);
+    for (size_t i = 0; i < count; i++) {
+        if (control->options)
+            msgpack_pack_int(&packer, (int)values[i]);
+        else
+            msgpack_pack_double(&packer, values[i]);
+    }
 }
 
 /* By its bits: solvers are often built with -ffast-math, under which isfinite is always true. */
@@ -76,9 +85,8 @@ bool drl_declare_box(drl_controls *controls, const char *name, const drl_shape *
             return drl_misused(failure, "control '%s' needs finite bounds with low < high; got %g "
                                "and %g", name, low[i], high[i]);
     if (!declare(controls, name, shape, 0, failure)) return false;
-    msgpack_packer packer = drl_packer(&controls->described);
-    pack_bound(&packer, "low", low, bounds);
-    pack_bound(&packer, "high", high, bounds);
+    describe_values(at(controls, controls->count - 1), "low", low, bounds);
+    describe_values(at(controls, controls->count - 1), "high", high, bounds);
     return true;
 }
 
@@ -88,18 +96,44 @@ bool drl_declare_choice(drl_controls *controls, const char *name, const drl_shap
         return drl_misused(failure, "control '%s' needs 2 to %d options; got %d", name, MAX_OPTIONS,
                            n);
     if (!declare(controls, name, shape, n, failure)) return false;
-    msgpack_packer packer = drl_packer(&controls->described);
+    msgpack_packer packer = drl_packer(&at(controls, controls->count - 1)->described);
     drl_pack_text(&packer, "n");
     msgpack_pack_int(&packer, n);
+    return true;
+}
+
+/* The server checks a box's against its bounds. */
+bool drl_declare_neutral(drl_controls *controls, const char *name, const double *values,
+                         size_t count, drl_failure *failure) {
+    drl_control *control = named(controls, name);
+    if (!control) return drl_misused(failure, "control '%s' was not declared", name);
+    if (control->has_neutral)
+        return drl_misused(failure, "control '%s' is given its neutral value twice", name);
+    if (!values || (count != 1 && count != control->shape.count))
+        return drl_misused(failure, "control '%s' needs one neutral value, or one for each of its "
+                           "%zu values", name, control->shape.count);
+    for (size_t i = 0; i < count; i++) {
+        const double value = values[i];
+        if (!is_finite(value) ||
+            (control->options && (value < 0 || value >= control->options || value > (int)value)))
+            return drl_misused(failure, "control '%s' cannot take the neutral value %g", name,
+                               value);
+    }
+    control->has_neutral = true;
+    describe_values(control, "neutral", values, count);
     return true;
 }
 
 bool drl_describe_controls(const drl_controls *controls, msgpack_packer *packer,
                            drl_failure *failure) {
     if (!controls->count) return drl_misused(failure, "declare a control before connecting");
-    if (controls->described.failed) return drl_out_of_memory(failure);
     msgpack_pack_array(packer, controls->count);
-    drl_append(packer->data, controls->described.data, controls->described.size);
+    for (size_t i = 0; i < controls->count; i++) {
+        const drl_control *control = at(controls, i);
+        if (control->described.failed) return drl_out_of_memory(failure);
+        msgpack_pack_map(packer, (control->options ? 4u : 5u) + (control->has_neutral ? 1u : 0u));
+        drl_append(packer->data, control->described.data, control->described.size);
+    }
     return true;
 }
 
@@ -148,6 +182,12 @@ static void convert(const drl_control *control, drlcouple_type type, void *value
         case DRLCOUPLE_I64: ((int64_t *)values)[i] = (int64_t)value; break;
         case DRLCOUPLE_I32: ((int32_t *)values)[i] = (int32_t)value; break;
         case DRLCOUPLE_U8: ((uint8_t *)values)[i] = (uint8_t)value; break;
+        case DRLCOUPLE_I16: ((int16_t *)values)[i] = (int16_t)value; break;
+        case DRLCOUPLE_I8: ((int8_t *)values)[i] = (int8_t)value; break;
+        case DRLCOUPLE_U64: ((uint64_t *)values)[i] = (uint64_t)value; break;
+        case DRLCOUPLE_U32: ((uint32_t *)values)[i] = (uint32_t)value; break;
+        case DRLCOUPLE_U16: ((uint16_t *)values)[i] = (uint16_t)value; break;
+        case DRLCOUPLE_BOOL: ((bool *)values)[i] = value > 0; break;
         }
     }
 }
@@ -163,14 +203,16 @@ bool drl_read_control(const drl_controls *controls, const char *name, drlcouple_
                            drl_show_shape(shape).text);
     if (!control->options && type != DRLCOUPLE_F64 && type != DRLCOUPLE_F32)
         return drl_misused(failure, "control '%s' is a box, which integers cannot hold", name);
-    if (type == DRLCOUPLE_U8 && control->options > 256)
-        return drl_misused(failure, "control '%s' has more options than a byte can hold", name);
+    if (drl_types[type].options && control->options > drl_types[type].options)
+        return drl_misused(failure, "control '%s' has more options than that type can hold", name);
     convert(control, type, values);
     return true;
 }
 
 void drl_free_controls(drl_controls *controls) {
-    for (size_t i = 0; i < controls->count; i++) free(at(controls, i)->name);
+    for (size_t i = 0; i < controls->count; i++) {
+        free(at(controls, i)->name);
+        free(at(controls, i)->described.data);
+    }
     free(controls->table.data);
-    free(controls->described.data);
 }

@@ -5,8 +5,7 @@
 #include "protocol.h"
 
 typedef struct {
-    drl_buffer table;     /* of drl_control */
-    drl_buffer described; /* as the greeting lists them */
+    drl_buffer table; /* of drl_control */
     size_t count, value_count;
 } drl_controls;
 
@@ -14,6 +13,8 @@ bool drl_declare_box(drl_controls *controls, const char *name, const drl_shape *
                      const double *low, const double *high, size_t bounds, drl_failure *failure);
 bool drl_declare_choice(drl_controls *controls, const char *name, const drl_shape *shape, int n,
                         drl_failure *failure);
+bool drl_declare_neutral(drl_controls *controls, const char *name, const double *values,
+                         size_t count, drl_failure *failure);
 bool drl_describe_controls(const drl_controls *controls, msgpack_packer *packer,
                            drl_failure *failure);
 

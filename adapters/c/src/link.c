@@ -29,7 +29,10 @@ struct drlcouple_link {
     drl_encoder encoder;
     drl_message answer;
     drl_controls controls;
-    drlcouple_episode episode;
+    drl_episode episode;
+    bool lists_params;
+    drl_names params; /* all that the solver can read, if it lists them */
+    drl_names unread; /* in the last episode, until the server has been told */
     msgpack_zone *answer_zone, *episode_zone;
 };
 
@@ -190,8 +193,32 @@ drlcouple_status drlcouple_choice(drlcouple_link *link, const char *name, int ra
     return status_of(link);
 }
 
+drlcouple_status drlcouple_neutral(drlcouple_link *link, const char *name, const double *values,
+                                   size_t count) {
+    drl_shape unused;
+    if (may_declare(link, name, 0, NULL, &unused))
+        drl_declare_neutral(&link->controls, name, values, count, &link->failure);
+    return status_of(link);
+}
+
+drlcouple_status drlcouple_params(drlcouple_link *link, const char *const *names, size_t count) {
+    if (!link || !require(link, link->phase == UNCONNECTED, "name parameters before connecting"))
+        return status_of(link);
+    link->lists_params = true;
+    for (size_t i = 0; i < count; i++)
+        if (require(link, names && names[i], "a parameter needs a name"))
+            drl_add_name(&link->params, names[i]);
+    return status_of(link);
+}
+
+/* For when the solver is done with an episode. The root cannot know what other ranks have read. */
+static void note_unread(drlcouple_link *link) {
+    if (link->phase > BEGUN && !link->broadcast) drl_list_unread(&link->episode, &link->unread);
+}
+
 static void begin_hello(drlcouple_link *link, double interval) {
-    msgpack_packer packer = drl_begin(&link->encoder, "hello", 2 + IDENTITY_KEYS);
+    const size_t keys = (link->lists_params ? 3u : 2u) + IDENTITY_KEYS;
+    msgpack_packer packer = drl_begin(&link->encoder, "hello", keys);
     drl_pack_text(&packer, "controls");
     drl_describe_controls(&link->controls, &packer, &link->failure);
     drl_pack_text(&packer, "interval");
@@ -199,6 +226,7 @@ static void begin_hello(drlcouple_link *link, double interval) {
         msgpack_pack_double(&packer, interval);
     else
         msgpack_pack_nil(&packer);
+    if (link->lists_params) drl_pack_names(&link->params, "params", &packer, &link->failure);
     pack_identity(&packer);
 }
 
@@ -217,6 +245,7 @@ drlcouple_status drlcouple_connect(drlcouple_link *link, const char *server, dou
 drlcouple_status drlcouple_next_episode(drlcouple_link *link, drlcouple_episode *episode) {
     if (!link) return status_of(link);
     require(link, link->phase != UNCONNECTED, "connect before asking for an episode");
+    note_unread(link);
     const bool leaving = link->phase == BEGUN || link->phase == ACTING;
     drl_drop_arrays(&link->encoder);
     if (leaving) drl_begin(&link->encoder, "next", 0);
@@ -228,14 +257,20 @@ drlcouple_status drlcouple_next_episode(drlcouple_link *link, drlcouple_episode 
         return status_of(link);
     }
     link->phase = BEGUN;
-    if (episode) *episode = link->episode;
+    if (episode) *episode = link->episode.given;
     return DRLCOUPLE_OK;
 }
 
 const drlcouple_param *drlcouple_find_param(const drlcouple_link *link, const char *name) {
-    for (size_t i = 0; link && name && i < link->episode.param_count; i++)
-        if (!strcmp(link->episode.params[i].name, name)) return &link->episode.params[i];
-    return NULL;
+    return link && name ? drl_use_param(&link->episode, name) : NULL;
+}
+
+int drlcouple_pick_start(drlcouple_link *link, int count, int held_out) {
+    const bool sound =
+        link && require(link, link->phase >= BEGUN, "begin an episode before picking its start") &&
+        require(link, count > 0 && held_out >= 0 && held_out <= count,
+                "pick from at least one start state, and hold out no more than there are");
+    return sound ? drl_pick_start(&link->episode, count, held_out) : 0;
 }
 
 drlcouple_status drlcouple_signal(drlcouple_link *link, const char *name, drlcouple_type type,
@@ -256,11 +291,14 @@ drlcouple_status drlcouple_exchange(drlcouple_link *link, drlcouple_end end) {
                         require(link, (unsigned)end <= DRLCOUPLE_DIVERGED, "not a drlcouple_end") &&
                         link->phase != OVER;
     if (asking) {
-        msgpack_packer packer = drl_begin(&link->encoder, "signals", end != DRLCOUPLE_RUNNING);
+        const size_t keys = (end != DRLCOUPLE_RUNNING ? 1u : 0u) + (link->unread.count ? 1u : 0u);
+        msgpack_packer packer = drl_begin(&link->encoder, "signals", keys);
         if (end != DRLCOUPLE_RUNNING) {
             drl_pack_text(&packer, "end");
             drl_pack_text(&packer, ends[end]);
         }
+        if (link->unread.count) drl_pack_names(&link->unread, "unread", &packer, &link->failure);
+        link->unread.count = 0;
     }
     if (!converse(link, asking ? WANT_CONTROLS : NOTHING)) return status_of(link);
     return link->phase == ACTING ? DRLCOUPLE_OK : DRLCOUPLE_OVER;
@@ -288,12 +326,15 @@ static void say_goodbye(drlcouple_link *link, const char *error, const char *rea
     const bool is_first = link->phase == UNCONNECTED;
     const char *text = error ? error : reason;
     drl_free_encoder(&link->encoder);
-    msgpack_packer packer =
-        drl_begin(&link->encoder, "bye", (text ? 1u : 0u) + (is_first ? IDENTITY_KEYS : 0u));
+    note_unread(link);
+    const bool has_unread = !error && link->unread.count;
+    const size_t keys = (text ? 1u : 0u) + (has_unread ? 1u : 0u) + (is_first ? IDENTITY_KEYS : 0u);
+    msgpack_packer packer = drl_begin(&link->encoder, "bye", keys);
     if (text) {
         drl_pack_text(&packer, error ? "error" : "reason");
         drl_pack_text(&packer, text);
     }
+    if (has_unread) drl_pack_names(&link->unread, "unread", &packer, &ignored);
     if (is_first) pack_identity(&packer);
     drl_bytes frame;
     hang_up(link, drl_finish(&link->encoder, &frame, &ignored) ? &frame : NULL);
@@ -308,6 +349,8 @@ static drlcouple_status end_link(drlcouple_link *link, const char *error, const 
     drl_free_controls(&link->controls);
     msgpack_zone_free(link->answer_zone);
     msgpack_zone_free(link->episode_zone);
+    free(link->params.packed.data);
+    free(link->unread.packed.data);
     free(link->heard.data);
     free(link->server);
     free(link);

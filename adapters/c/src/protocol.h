@@ -16,13 +16,16 @@ enum {
     DRL_MAX_MESSAGE_BYTES = 1 << 30,
     DRL_MAX_HEADER_BYTES = 1 << 24,
     DRL_MAX_ARRAYS = 4096,
-    DRL_TYPE_COUNT = DRLCOUPLE_U8 + 1
+    DRL_TYPE_COUNT = DRLCOUPLE_BOOL + 1
 };
 
 static const struct {
     const char *code;
     size_t size;
-} drl_types[DRL_TYPE_COUNT] = {{"f8", 8}, {"f4", 4}, {"i8", 8}, {"i4", 4}, {"u1", 1}};
+    int options; /* the most that a choice may have to be read as this type, or 0 for any */
+} drl_types[DRL_TYPE_COUNT] = {{"f8", 8, 0},   {"f4", 4, 0},     {"i8", 8, 0},   {"i4", 4, 0},
+                               {"u1", 1, 256}, {"i2", 2, 32768}, {"i1", 1, 128}, {"u8", 8, 0},
+                               {"u4", 4, 0},   {"u2", 2, 0},     {"b1", 1, 2}};
 
 static inline size_t drl_padded(size_t size) { return (size + 7) / 8 * 8; }
 

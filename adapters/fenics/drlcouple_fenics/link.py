@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import drlcouple
+from drlcouple.wire.client import is_set
+from drlcouple.wire.controls import as_value, with_neutral
 from drlcouple_fenics.controls import Control
 from drlcouple_fenics.signals import Averaged, Signal
 from drlcouple_fenics.snapshots import Snapshots
@@ -47,6 +49,7 @@ class Episode:
 
     def end(self, *, terminated: bool = False, diverged: bool = False) -> None:
         """End the episode after this time step. With neither flag, it is truncated."""
+        terminated, diverged = is_set("terminated", terminated), is_set("diverged", diverged)
         truncated = not (terminated or diverged)
         self._end = {"terminated": terminated, "truncated": truncated, "diverged": diverged}
 
@@ -91,7 +94,8 @@ class Link:
         for episode in self._link:
             for control, value in self._initial:
                 control.write(value)
-            self._starts.restore(episode.seed)  # last, as it may hold a control's own start
+            # Last, as it may hold a control's own start.
+            self._starts.restore(episode.pick_start(len(self._starts)))
             yield Episode(episode, self._coupling)
 
 
@@ -103,12 +107,13 @@ def connect(
     starts: Snapshots,
     dt: float,
     interval: float,
+    params: Iterable[str] | None = None,
     server: str | os.PathLike[str] | None = None,
 ) -> Iterator[Link]:
     """Connect a script whose time step is `dt`, with a control every `interval`.
 
-    If `starts` has taken no snapshot, episodes start from the present state. `server` is the
-    connection file; by default $DRLCOUPLE_SERVER names it.
+    If `starts` has taken no snapshot, episodes start from the present state. `params` and
+    `server` are those of `drlcouple.connect`.
     """
     dt, interval = float(dt), float(interval)
     coupling = _Coupling(dict(controls), dict(signals), dt, _steps_in(interval, dt))
@@ -125,9 +130,19 @@ def connect(
             )
     if not starts:
         starts.take()
-    bounds = {name: control.bounds for name, control in controls.items()}
-    with drlcouple.connect(bounds, interval=interval, comm=starts.comm, server=server) as link:
+    declared = {name: _declared(control) for name, control in controls.items()}
+    with drlcouple.connect(
+        declared, interval=interval, params=params, comm=starts.comm, server=server
+    ) as link:
         yield Link(link, coupling, starts)
+
+
+def _declared(control: Control) -> drlcouple.Box | drlcouple.Choice:
+    """Left alone, the script would run on with the control's present value."""
+    bounds = control.bounds
+    if bounds.neutral is not None:
+        return bounds
+    return with_neutral(bounds, as_value(bounds, control.read()))
 
 
 def _steps_in(interval: float, dt: float) -> int:

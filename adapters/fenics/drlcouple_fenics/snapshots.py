@@ -33,7 +33,7 @@ class Snapshots:
         """Add the present state to those from which episodes start."""
         self._copies.append([array.copy() for array in self._arrays])
 
-    def restore(self, seed: int) -> None:
-        """Go back to the state that `seed` picks."""
-        for array, copy in zip(self._arrays, self._copies[seed % len(self)], strict=True):
+    def restore(self, index: int) -> None:
+        """Go back to one of the states, counted from 0 in the order in which they were taken."""
+        for array, copy in zip(self._arrays, self._copies[index], strict=True):
             array[...] = copy

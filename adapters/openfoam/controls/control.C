@@ -14,7 +14,7 @@ void Foam::drlcouple::control::readRange()
                 << "'choices' takes two values or more, and replaces 'min' and 'max'"
                 << exit(FatalIOError);
         }
-        initial_ = dict_.getOrDefault<scalar>("initial", choices_.front());
+        initial_ = dict_.getOrDefault<scalar>("initial", choices_.contains(0) ? 0 : choices_[0]);
         return;
     }
 
@@ -25,7 +25,7 @@ void Foam::drlcouple::control::readRange()
         FatalIOErrorInFunction(dict_) << "'min' must be less than 'max'" << exit(FatalIOError);
     }
 
-    // The server's neutral control, so that a baseline episode changes nothing
+    // What the server takes for neutral unless it is told, so that a baseline changes nothing
     const scalar neutral = (min_ <= 0 && max_ >= 0) ? 0 : (min_ + max_)/2;
     initial_ = dict_.getOrDefault<scalar>("initial", neutral);
 }
@@ -76,13 +76,25 @@ void Foam::drlcouple::control::updateMesh(const polyMesh& changed) const
 
 void Foam::drlcouple::control::declare(serverLink& link) const
 {
+    // Uncoupled, the control stays at its initial value. One that is only a guess is left to the
+    // server, which makes the same guess and says so.
+    const bool known = dict_.found("initial") || initial_ == 0;
+
     if (choices_.empty())
     {
         link.declareBox(name(), size_, min_, max_);
+        if (known && initial_ >= min_ && initial_ <= max_)
+        {
+            link.declareNeutral(name(), initial_);
+        }
     }
     else
     {
         link.declareChoice(name(), size_, choices_.size());
+        if (known && choices_.contains(initial_))
+        {
+            link.declareNeutral(name(), choices_.find(initial_));
+        }
     }
 }
 

@@ -100,7 +100,7 @@ void Foam::drlcouple::coupling::beginEpisode()
     {
         leave();
     }
-    else if (!starts_->headFor(episode->seed))
+    else if (!starts_->headFor(link_->pickStart(starts_->size())))
     {
         leaveForRestart();
     }

@@ -153,22 +153,35 @@ void Foam::drlcouple::serverLink::declareChoice
 }
 
 
+void Foam::drlcouple::serverLink::declareNeutral(const word& name, const double value)
+{
+    check(drlcouple_neutral(link_, name.c_str(), &value, 1));
+}
+
+
 void Foam::drlcouple::serverLink::connect(const scalar interval)
 {
+    // No dictionary entry can follow an episode's parameter
+    check(drlcouple_params(link_, nullptr, 0));
     check(drlcouple_connect(link_, nullptr, interval));
 }
 
 
 std::optional<Foam::drlcouple::serverLink::episode> Foam::drlcouple::serverLink::nextEpisode()
 {
-    drlcouple_episode next;
-    if (!check(drlcouple_next_episode(link_, &next)))
+    if (!check(drlcouple_next_episode(link_, nullptr)))
     {
         return std::nullopt;
     }
 
     const drlcouple_param* output = drlcouple_find_param(link_, "output");
-    return episode{next.seed, output && output->text ? output->text : ""};
+    return episode{output && output->text ? output->text : ""};
+}
+
+
+Foam::label Foam::drlcouple::serverLink::pickStart(const label count)
+{
+    return drlcouple_pick_start(link_, count, 0);
 }
 
 

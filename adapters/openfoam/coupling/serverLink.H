@@ -31,8 +31,6 @@ public:
 
     struct episode
     {
-        label seed;
-
         //- The folder for this episode's fields, or empty
         std::string output;
     };
@@ -58,10 +56,16 @@ public:
 
     void declareChoice(const word& name, const label size, const label options);
 
+    //- For a choice, the value is an index
+    void declareNeutral(const word& name, const double value);
+
     void connect(const scalar interval);
 
     //- Nothing when the run is over
     std::optional<episode> nextEpisode();
+
+    //- Which of so many start states the episode plays. The last quarter is kept for tests.
+    label pickStart(const label count);
 
     //- Add a signal to the next exchange. Only the master's values count.
     void signal(const word& name, const labelUList& shape, const scalarField& values);

@@ -78,10 +78,10 @@ Foam::drlcouple::startStates::startStates(Time& runTime, const dictionary& dict)
 }
 
 
-bool Foam::drlcouple::startStates::headFor(const label seed)
+bool Foam::drlcouple::startStates::headFor(const label index)
 {
     const bool untouched = target_ < 0;
-    target_ = seed % times_.size();
+    target_ = index;
     if (untouched)
     {
         return true;

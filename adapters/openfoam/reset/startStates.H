@@ -62,11 +62,13 @@ public:
 
     startStates(Time& runTime, const dictionary& dict);
 
+    label size() const noexcept { return times_.size(); }
+
     //- Why the next episode takes a new process, once headFor or afterTimeStep has said so
     const string& obstacle() const noexcept { return obstacle_; }
 
-    //- Choose the next episode's start, and rewind. False if that takes a new process. Collective.
-    bool headFor(const label seed);
+    //- Rewind for the start of that index. False if that takes a new process. Collective.
+    bool headFor(const label index);
 
     //- Repeat the time step that followed a start time. Some solvers choose it from a Courant
     //  number that they keep from the step before, where no snapshot sees it.

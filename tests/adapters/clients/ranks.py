@@ -11,6 +11,8 @@ try:
     with drlcouple.connect({"jet": drlcouple.Box(-1, 1)}, comm=comm) as link:
         for episode in link:
             jet = 0.0
+            if comm.rank == 1:
+                episode.params.get("local")
             while True:
                 told = comm.gather([episode.seed, episode.params["re"], float(jet)])
                 if not (controls := episode.exchange({"told": told})):

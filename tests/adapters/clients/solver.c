@@ -24,6 +24,12 @@ static void declare(void) {
                   &(double){is("open-bound") ? INFINITY : 0.5}, 1);
     drlcouple_choice(link, "mode", SCALAR, is("one-option") ? 1 : 3);
     drlcouple_choice(link, "valves", SHAPE(2), 300);
+    if (is("unfit-neutral")) drlcouple_neutral(link, "mode", &(double){3}, 1);
+    if (!is("declaring")) return;
+    drlcouple_neutral(link, "valves", (double[]){7, 299}, 2);
+    drlcouple_neutral(link, "gain", &(double){0.25}, 1);
+    drlcouple_neutral(link, "mode", &(double){1}, 1);
+    drlcouple_params(link, (const char *[]){"play", "re"}, 2);
 }
 
 static void give_arrays(void) {
@@ -37,11 +43,26 @@ static void give_arrays(void) {
     drlcouple_signal(link, "single", DRLCOUPLE_F32, SHAPE(3), (float[]){0.5, -1.5, 2.25});
     drlcouple_signal(link, "swapped", DRLCOUPLE_F64, SHAPE(2), (double[]){1, -2});
     drlcouple_signal(link, "integers", DRLCOUPLE_I32, SHAPE(3), (int32_t[]){-1, 0, INT32_MAX});
-    drlcouple_signal(link, "short", DRLCOUPLE_I64, SHAPE(2), (int64_t[]){-300, 300});
-    drlcouple_signal(link, "mask", DRLCOUPLE_U8, SHAPE(3), (uint8_t[]){1, 0, 1});
+    drlcouple_signal(link, "short", DRLCOUPLE_I16, SHAPE(2), (int16_t[]){-300, 300});
+    drlcouple_signal(link, "mask", DRLCOUPLE_BOOL, SHAPE(3), (bool[]){1, 0, 1});
     drlcouple_signal(link, "empty", DRLCOUPLE_F64, SHAPE(0, 3), NULL);
     drlcouple_signal(link, "count", DRLCOUPLE_I64, SCALAR, &(int64_t){INT64_C(1) << 40});
     drlcouple_signal(link, "drag", DRLCOUPLE_F64, SCALAR, &(double){3.25});
+}
+
+static void give_unsigned(void) {
+    drlcouple_signal(link, "u1", DRLCOUPLE_U8, SCALAR, &(uint8_t){UINT8_MAX});
+    drlcouple_signal(link, "u2", DRLCOUPLE_U16, SCALAR, &(uint16_t){UINT16_MAX});
+    drlcouple_signal(link, "u4", DRLCOUPLE_U32, SCALAR, &(uint32_t){UINT32_MAX});
+    drlcouple_signal(link, "u8", DRLCOUPLE_U64, SCALAR, &(uint64_t){UINT64_MAX});
+    drlcouple_signal(link, "i1", DRLCOUPLE_I8, SCALAR, &(int8_t){INT8_MIN});
+}
+
+static void give_starts(void) {
+    int32_t picks[10];
+    for (int i = 0; i < 9; i++) picks[i] = drlcouple_pick_start(link, i + 1, 0);
+    picks[9] = drlcouple_pick_start(link, 5, 3);
+    drlcouple_signal(link, "picks", DRLCOUPLE_I32, SHAPE(10), picks);
 }
 
 static double number(const char *name) {
@@ -104,8 +125,12 @@ static void fail(const char *error) {
 }
 
 static void play(const drlcouple_episode *episode) {
-    if (is("arrays") || is("params") || is("large")) {
-        is("arrays") ? give_arrays() : is("params") ? give_params(episode) : give_large();
+    if (is("arrays")) give_arrays();
+    if (is("unsigned")) give_unsigned();
+    if (is("starts")) give_starts();
+    if (is("params")) give_params(episode);
+    if (is("large")) give_large();
+    if (is("arrays") || is("unsigned") || is("starts") || is("params") || is("large")) {
         drlcouple_exchange(link, DRLCOUPLE_RUNNING);
         return;
     }

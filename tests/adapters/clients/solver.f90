@@ -24,7 +24,11 @@ program solver
   if (what == "no-mesh") call fail("no mesh in caf"//char(233)//"/")
   call declare()
   if (what == "early-exchange") call exchange_once()
-  call link%connect(interval=0.025_real64, stat=stat)
+  if (what == "declaring") then
+    call link%connect(interval=0.025_real64, stat=stat, params=["play", "re  "])
+  else
+    call link%connect(interval=0.025_real64, stat=stat)
+  end if
   if (stat /= 0) then
     write (error_unit, "(a)") link%message()
     call link%close()
@@ -40,6 +44,7 @@ program solver
     if (what == "quit") exit
   end do
   call link%close()
+  if (episode%has("never")) error stop "an episode did not outlive its link"
 
 contains
 
@@ -50,6 +55,13 @@ contains
     most = merge(ieee_value(most, ieee_positive_inf), 0.5, what == "open-bound")
     if (what == "unfit-bounds") call link%box("jet", -1.0_real64, high, shape=[2, 3])
     call link%box("jet", -1.0_real64, high)
+    if (what == "unfit-neutral") call link%choice("mode", 3, neutral=3)
+    if (what == "declaring") then
+      call link%box("gain", 0.0, most, neutral=0.25)
+      call link%choice("mode", 3, neutral=1)
+      call link%choice("valves", 300, shape=[2], neutral=[7, 299])
+      return
+    end if
     call link%box(merge("jet ", "gain", what == "same-control"), 0.0, most)
     call link%choice("mode", merge(1, 3, what == "one-option"))
     call link%choice("valves", 300, shape=[2])
@@ -77,6 +89,15 @@ contains
     call link%signal("bytes", bytes(::2, :))
     call link%signal("flag", .true._c_bool)
     call link%signal("deep", reshape([1.0, 2.0], [2, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1]))
+  end subroutine
+
+  subroutine give_starts()
+    integer :: picks(10), i
+    do i = 1, 9
+      picks(i) = link%pick_start(i)
+    end do
+    picks(10) = link%pick_start(5, held_out=3)
+    call link%signal("picks", picks - 1)
   end subroutine
 
   subroutine give_params()
@@ -158,7 +179,8 @@ contains
     if (what == "kinds") call give_kinds()
     if (what == "params") call give_params()
     if (what == "large") call give_large()
-    if (any(what == ["arrays", "kinds ", "params", "large "])) then
+    if (what == "starts") call give_starts()
+    if (any(what == ["arrays", "starts", "kinds ", "params", "large "])) then
       call exchange_once()
       return
     end if

@@ -47,6 +47,16 @@ def params(episode):
 
 
 def play(episode, what):
+    if what == "unsigned":
+        largest = {
+            code: np.dtype(code).type(np.iinfo(code).max) for code in ("u1", "u2", "u4", "u8")
+        }
+        episode.exchange(largest | {"i1": np.int8(-128)})
+        return
+    if what == "starts":
+        picks = [episode.pick_start(count) for count in range(1, 10)]
+        episode.exchange({"picks": [*picks, episode.pick_start(5, held_out=3)]})
+        return
     if what in ("arrays", "params", "large"):
         large = {"large": np.arange(2_000_000.0)} if what == "large" else None
         episode.exchange(large or (arrays() if what == "arrays" else params(episode)))
@@ -65,11 +75,17 @@ def play(episode, what):
         assert episode.exchange({"step": -1}) is None
 
 
+PARAMS = None
+if "declaring" in sys.argv:
+    PARAMS = ["play", "re"]
+    CONTROLS["gain"] = drlcouple.Box(0, 0.5, neutral=0.25)
+    CONTROLS["mode"] = drlcouple.Choice(3, neutral=1)
+    CONTROLS["valves"] = drlcouple.Choice(300, shape=(2,), neutral=[7, 299])
 if "interrupted" in sys.argv:
     signal.signal(signal.SIGALRM, lambda *_: None)
     signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
 try:
-    with drlcouple.connect(CONTROLS, interval=0.025) as link:
+    with drlcouple.connect(CONTROLS, interval=0.025, params=PARAMS) as link:
         for episode in link:
             if episode.params.get("play") == "restart":
                 link.close(reason="the mesh moves")

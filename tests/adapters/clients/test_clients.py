@@ -130,6 +130,52 @@ def test_a_whole_conversation_matches_the_vectors(solver, server):
     solver.stops()
 
 
+def test_neutral_values_and_parameters_are_declared(solver, server):
+    solver.start("declaring")
+    hello = server.receive_frame()
+    name = protocol.decode(hello).header["name"]
+    assert hello == protocol.encode({**HEADERS["hello with neutrals and params"], "name": name})
+    solver.stops()
+
+
+@pytest.mark.parametrize("language", ["python", "c"], indirect=True)
+def test_unsigned_integers_keep_their_type(solver, server):
+    solver.greet()
+    server.reset(play="unsigned")
+    solver.expect("unsigned")
+    solver.stops()
+
+
+def test_an_unread_parameter_is_reported_once_its_episode_is_over(solver, server):
+    solver.greet()
+    server.reset(play="echo", typo=1)
+    solver.expect("first signals")
+    server.reset(play="quit", typo=1)
+    solver.expect("first signals with unread")
+    solver.send("act")
+    solver.expect("bye with unread")
+    solver.succeeds()
+
+
+def test_tests_play_starts_of_their_own_in_turn(solver, server):
+    def picks(purpose, seed, **turn):
+        server.send("reset", seed=seed, purpose=purpose, params={"play": "starts"}, **turn)
+        return server.receive().arrays["picks"].tolist()
+
+    solver.greet()
+    seen = [picks(purpose, seed) for purpose in ("train", "validate") for seed in range(6)]
+    # Of 1 to 9 starts, and of 5 with 3 held out.
+    assert [set(column) for column in zip(*seen, strict=True)] == [
+        set(range(count)) for count in (1, 1, 2, 3, 3, 4, 5, 6, 6, 2)
+    ]
+    assert [picks("test", 5, turn=turn) for turn in range(3)] == [
+        [0, 1, 2, 3, 3, 4, 5, 6, 6, 2],
+        [0, 1, 2, 3, 4, 5, 6, 7, 7, 3],
+        [0, 1, 2, 3, 3, 4, 5, 6, 8, 4],
+    ]
+    solver.stops()
+
+
 def test_what_a_reader_must_tolerate(solver, server):
     """Probes, unknown keys, keys and controls in another order, and floats in 32 bits."""
     solver.greet()
@@ -342,6 +388,7 @@ def test_damaged_answers_do_no_harm(solver):
         ("open-bound", "'gain' needs finite bounds"),
         ("same-control", "'jet' is declared twice"),
         ("one-option", "'mode' needs 2 to 65536 options"),
+        ("unfit-neutral", "'mode' cannot take the neutral value 3"),
         ("early-exchange", "begin an episode before exchanging"),
     ],
 )
@@ -389,6 +436,7 @@ def test_fortrans_other_kinds_and_parameter_checks(solver, server):
     server.reset(play="kinds")
     arrays = server.receive().arrays
     assert (arrays["bytes"].tolist(), arrays["flag"]) == ([[1, 3], [-4, -6]], 1)
+    assert (arrays["bytes"].dtype, arrays["flag"].dtype) == (np.int8, bool)
     assert arrays["deep"].shape == (1,) * 14 + (2,)
     server.reset(play="params", label="", re="high")
     solver.fails("parameter 're' is a text, not a number")

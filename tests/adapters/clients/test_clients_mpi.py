@@ -77,6 +77,14 @@ def test_every_rank_gets_the_episodes_and_the_controls(ranks, server):
     assert ranks.returncode == 0
 
 
+def test_a_parameter_that_one_rank_reads_is_not_called_unread(ranks, server, language):
+    server.reset(re=1, local=2, typo=3)
+    server.receive()
+    server.reset(re=1)
+    # The native clients cannot ask the other ranks, and so report nothing.
+    assert server.receive().header.get("unread") == (["typo"] if language == "python" else None)
+
+
 def test_every_rank_hears_the_servers_error(ranks, server):
     server.send("error", message="the bounds differ")
     both_heard(ranks, "the bounds differ")

@@ -29,7 +29,7 @@ problem = LinearProblem(
     petsc_options_prefix="heat",
 )
 starts = coupling.Snapshots(heat)
-for level in (0, 5):
+for level in (0, 5, 8):
     heat.x.array[:] = level
     starts.take()
 

@@ -51,6 +51,7 @@ def records(fenics_env, tmp_path_factory):
                 "truncated": play(server, 0, [5.0], end={}),
                 "terminated": play(server, 0, [5.0], end={"terminated": True}),
                 "diverged": play(server, 0, [5.0], end={"diverged": True}),
+                "test": play(server, 0, [], purpose="test"),
                 "again": play(server, 2, [5.0, 3.0]),
             }
     return records
@@ -69,6 +70,11 @@ def test_greeting_declares_the_controls(record):
     shapes = {control["name"]: control["shape"] for control in record["hello"]["controls"]}
     assert shapes == {name: list(value.shape) for name, value in controls().items()}
     assert record["hello"]["interval"] == 0.04
+
+
+def test_the_scripts_own_values_are_neutral(record):
+    neutral = {control["name"]: control["neutral"] for control in record["hello"]["controls"]}
+    assert neutral == {"source": [1], "mode": [0], "wall": [0], "push": [0], "profiles": [0]}
 
 
 def test_a_constant_is_ramped_from_its_last_value(record):
@@ -101,6 +107,7 @@ def test_probes_and_forces_of_poiseuille_flow(record):
 def test_the_seed_picks_the_start_and_replay_is_exact(record):
     assert_array_equal(record["first"][0].arrays["heat"], 0)
     assert_array_equal(record["other"][0].arrays["heat"], 5)
+    assert_array_equal(record["test"][0].arrays["heat"], 8)
     for name in record["first"][0].arrays:
         assert_array_equal(history(record["again"], name), history(record["first"], name))
 

@@ -125,6 +125,7 @@ def test_a_constant_cs_reproduces_stock_flexi_exactly(flexi, cs):
         signals = flexi.play([cs] * 3)
     assert hello["interval"] == 0.1
     assert [(c["name"], c["shape"], c["high"]) for c in hello["controls"]] == [("cs", [64], [0.5])]
+    assert (hello["controls"][0]["neutral"], hello["params"]) == ([0.17], ["perturbation"])
     assert [s["time"] for s in signals] == pytest.approx([0, 0.1, 0.2, 0.3])
     assert np.array_equal(signals[-1]["solution"], expected)
 

@@ -15,6 +15,7 @@ class Episode:
     controls: list  # a dict of arrays for each control step
     seed: int = 0
     params: dict = field(default_factory=dict)
+    purpose: str = "train"
 
 
 @dataclass
@@ -95,7 +96,7 @@ def _serve(server, receive, episodes, played):
         return header.get("error")
     played.hello = header
     for episode in episodes:
-        server.reset(episode.seed, **episode.params)
+        server.reset(episode.seed, episode.purpose, **episode.params)
         rows = []
         for controls in [*episode.controls, None]:
             header, arrays = receive()

@@ -27,6 +27,22 @@ def test_a_control_ramps_from_its_previous_value(channel, ramp, means):
     assert_allclose(signals["meanLid"][1:, 0, 0], means)
 
 
+@pytest.mark.parametrize(
+    ("text", "neutral"),
+    [
+        ("min 295; max 335; initial 300;", [300]),
+        ("min 295; max 335;", None),
+        ("choices (-1 0 1);", [1]),
+        ("choices (-1 0 1); initial 1;", [2]),
+        ("choices (1 2); initial 0;", None),
+    ],
+)
+def test_the_uncoupled_value_is_declared_as_neutral(channel, text, neutral):
+    channel.couple(f"controls removed; controls {{ lid {{ {text} }} }}")
+    hello = play(channel, [Episode([])]).hello
+    assert (hello["controls"][0].get("neutral"), hello["params"]) == (neutral, [])
+
+
 @pytest.mark.parametrize(("text", "initial"), [("min 1;", 1.5), ("initial -1;", -1)])
 def test_each_episode_begins_at_the_initial_value(channel, text, initial):
     channel.couple(f"controls {{ lid {{ {text} }} }}")

@@ -38,7 +38,7 @@ def test_other_numerics_reset_from_memory(channel, file, text):
 
 
 def test_the_seed_picks_the_start_time_whatever_came_before(channel):
-    channel.couple("startTimes (0.2 0.05 0.06);")
+    channel.couple("startTimes (0.2 0.05 0.3 0.06);")
     seeds = [0, 2, 1, 3, 5]
     played = play(channel, [Episode(LID, seed) for seed in seeds])
     fresh = [play(channel, [Episode(LID, seed)]).signals[0] for seed in range(3)]
@@ -51,7 +51,8 @@ def test_the_seed_picks_the_start_time_whatever_came_before(channel):
 
 def test_a_start_state_is_the_uncontrolled_flow_after_the_lead_in(channel):
     channel.couple("startTimes (0.02 0.1);")
-    early, late = play(channel, [Episode(steps("lid", 0.0, 0.0)), Episode([], seed=1)]).signals
+    episodes = [Episode(steps("lid", 0.0, 0.0), seed=1), Episode([], purpose="test")]
+    early, late = play(channel, episodes).signals
     np.testing.assert_array_equal(late["U"][0], early["U"][2])
 
 
