@@ -37,6 +37,7 @@ def train(
     device: str | None = None,
     init_from: Path | str | None = None,
     resume: bool = False,
+    take_edits: bool = False,
     launch: bool = True,
     overrides: Mapping[str, Any] | None = None,
 ) -> Path:
@@ -44,12 +45,12 @@ def train(
 
     `overrides` are the keys of `--set`, as in `{"agent.gamma": 0.97}`.
     """
-    from drlcouple.case.reading import shorthands
+    from drlcouple.case.reading import with_options
     from drlcouple.training.train import train
 
     _show_messages()
     named = {"algo": algo, "mode": mode, "steps": steps, "seed": seed, "device": device}
-    keys = {**(overrides or {}), **shorthands(named | {"solvers": solvers})}
+    keys = with_options(overrides or {}, named | {"solvers": solvers})
     run = train(
         _path(case),
         _path(out),
@@ -57,6 +58,7 @@ def train(
         launch=launch,
         init_from=_path(init_from),
         resume=resume,
+        take_edits=take_edits,
     )
     return run.folder
 

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import logging
+import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import tomli
 from msgspec import Struct
 from msgspec.structs import replace
 
 from drlcouple.agent import AgentSettings, agent_names, find_agent
+from drlcouple.case.needs import lacking
 from drlcouple.case.precice import with_bridge
 from drlcouple.case.settings import TABLES, Case, SolverSettings, TaskSettings
 from drlcouple.errors import Error
@@ -23,6 +25,8 @@ _SHORTHANDS = {
     "solvers": "solver.count",
     "listen": "solver.listen",
 }
+
+log = logging.getLogger(__name__)
 
 
 def case_file(path: Path) -> Path:
@@ -38,12 +42,23 @@ def load_case(
     """
     if path is None:
         return build_case({}, Path.cwd(), overrides, learning)
-    path = case_file(path)
+    tables = read_tables(path := case_file(path))
     try:
-        tables = tomli.loads(path.read_text(encoding="utf-8-sig"))
-        return replace(
-            build_case(tables, path.absolute().parent, overrides, learning), name=path.name
+        case = build_case(tables, path.absolute().parent, overrides, learning)
+    except Error as error:
+        raise Error(f"{path}: {error}") from None
+    known = {*case.agent.__struct_fields__, *agent_names()}
+    if skipped := [key for key in tables.get("agent", {}) if key not in known]:
+        log.warning(
+            "These keys of [agent] do not apply to %s, and are skipped: %s",
+            *(case.agent.algo, ", ".join(skipped)),
         )
+    return replace(case, name=path.name)
+
+
+def read_tables(path: Path) -> dict[str, Any]:
+    try:
+        return tomli.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise Error(f"cannot read the case file {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
@@ -52,8 +67,19 @@ def load_case(
         # Escapes show what cannot be seen, such as a no-break space from a web page.
         line = error.doc.split("\n")[error.lineno - 1]
         raise Error(f"{path}: {error}: {line!a:.200}") from None
-    except Error as error:
-        raise Error(f"{path}: {error}") from None
+
+
+def overridden(case: Case, overrides: Mapping[str, Any] | None) -> Case:
+    return with_tables(case, case.tables(), overrides)
+
+
+def with_tables(
+    case: Case, tables: Mapping[str, Any], overrides: Mapping[str, Any] | None = None
+) -> Case:
+    """A run's copy serves unless the new settings name a file of the case that it does not hold."""
+    changed = replace(build_case(tables, case.folder, overrides), name=case.name)
+    copied = replace(changed, copy=case.copy)
+    return changed if lacking(copied) - lacking(case) else copied
 
 
 def build_case(
@@ -62,7 +88,7 @@ def build_case(
     overrides: Mapping[str, Any] | None = None,
     learning: bool = True,
 ) -> Case:
-    changes = _nest(_pinning(_plain(overrides or {}), tables))
+    changes = _nest(_pinning(plain(overrides or {}), tables))
     for name, table in [*tables.items(), *changes.items()]:
         if name not in TABLES:
             keys = [f"{t}.{key}" for t, kind in _KINDS.items() for key in kind.__struct_fields__]
@@ -109,6 +135,8 @@ def _agent_settings(
     if not learning and shared_only and algo in agent_names():  # which spares importing torch
         return settings(written | changes, AgentSettings)
     kind = find_agent(algo).Settings
+    for name in changes.keys() & set(agent_names()) - {algo}:
+        raise Error(f"an override of agent.{name} would have no effect: the algorithm is {algo}")
     table: dict[str, Any] = {}
     for layer in (written, changes):
         shared = {key: value for key, value in layer.items() if key not in agent_names()}
@@ -137,19 +165,41 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
     return overrides
 
 
-def shorthands(options: Mapping[str, Any]) -> dict[str, Any]:
-    """As overrides, those of a command's or function's options that were given."""
-    return {_SHORTHANDS[name]: value for name, value in options.items() if value is not None}
+def with_options(overrides: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """`overrides`, and those of a command's or function's options that were given."""
+    merged = plain(overrides)
+    for name, value in options.items():
+        if value is not None:
+            key = _SHORTHANDS[name]
+            value = _plain(key, value)
+            if merged.setdefault(key, value) != value and str(merged[key]) != str(value):
+                raise Error(f"{key} is given twice, as {merged[key]} and as {value}: drop one")
+    return merged
 
 
-def _plain(overrides: Mapping[str, Any]) -> dict[str, Any]:
+def plain(overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """As a case file could hold them."""
+    return {key: _plain(key, value) for key, value in overrides.items()}
+
+
+def _plain(key: str, value: Any) -> Any:
     """In a notebook, a seed may come from `np.arange` and a folder may be a Path."""
-
-    def simple(value: Any) -> Any:
-        return value.tolist() if hasattr(value, "tolist") else str(value)
-
-    plain: dict[str, Any] = msgspec.to_builtins(dict(overrides), enc_hook=simple)
-    return plain
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "tolist") and not callable(value):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {name: _plain(f"{key}.{name}", item) for name, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(key, item) for item in value]
+    if value is None or isinstance(value, int | float | str):
+        return value
+    if callable(value):
+        raise Error(
+            f"{key} cannot be a Python object, since a run stores its code as files. Put it in a "
+            f"file, and give a text such as 'task.py:{getattr(value, '__name__', 'name')}'."
+        )
+    raise Error(f"{key} must be a number, a text, a list or a dict; got {value!r:.80}")
 
 
 def _pinning(overrides: dict[str, Any], tables: Mapping[str, Any]) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from drlcouple.errors import Error
 from drlcouple.system.schema import Count, Finite, Positive
 
 Param = bool | int | float | str | list[float]
+REFERENCE = re.compile(r"(.+\.py):(\w+)")
 _SHELL_OPERATORS = {"&&", "||", "|", ";", "&", ">", ">>", "<", "2>&1"}
 
 
@@ -34,6 +35,7 @@ class SolverSettings(Struct, frozen=True):
     build: Literal["", "c", "openfoam", "flexi"] = ""
     prepare: str | list[str] = ""
     inputs: list[str] = []
+    files: list[str] = []
     step_timeout: Positive | None = None
     max_failures: Count = 30
     listen: str = ""
@@ -88,6 +90,35 @@ class Case(Struct, frozen=True):
     task: TaskSettings
     agent: AgentSettings
     name: str = ""  # of its file, if it has one
+    copy: Path | None = None  # a run's copy of the folder, which holds the solver's scripts
+
+    @property
+    def home(self) -> Path:
+        """What `{case}` stands for while the solver runs."""
+        return self.copy or self.folder
+
+    @property
+    def original(self) -> Case:
+        """As the user has it, which is what a preparation reads."""
+        return replace(self, copy=None)
+
+    def references(self) -> list[str]:
+        """Each `file.py:name` of the task and the agent."""
+        values = (*msgspec.structs.astuple(self.task), *msgspec.structs.astuple(self.agent))
+        return [text for text in values if isinstance(text, str) and REFERENCE.fullmatch(text)]
+
+    def python_files(self) -> list[str]:
+        return list(dict.fromkeys(text.rpartition(":")[0] for text in self.references()))
+
+    def solver_words(self) -> list[str]:
+        """All that a solver is started with, before its placeholders are filled in."""
+        solver = self.solver
+        words = [*_split("mpiexec", solver.mpiexec), *_split("command", solver.command)]
+        words += map(str, solver.env.values())
+        for name, partner in solver.precice.partners.items() if solver.precice else ():
+            words += _split(f"precice.partners.{name}.command", partner.command)
+            words += map(str, partner.env.values())
+        return words
 
     def changes(self, other: Case) -> dict[str, Any]:
         """This case's values that the other does not share, by dotted key."""
@@ -113,31 +144,44 @@ class Case(Struct, frozen=True):
         return replace(self, solver=solver, task=task, agent=agent.for_solvers(count))
 
     def path(self, text: str) -> Path:
-        return self.folder / Path(text.replace("{case}", str(self.folder))).expanduser()
+        """A file that the run has a copy of is that copy."""
+        own, original = (
+            folder / Path(text.replace("{case}", str(folder))).expanduser()
+            for folder in (self.home, self.folder)
+        )
+        return own if own.is_file() else original
 
-    def matches(self, key: str, pattern: str) -> list[Path]:
-        """What a glob finds, relative to the case's folder. Finding nothing is a mistake."""
+    def found(self, pattern: str) -> list[Path]:
+        """What a glob finds, relative to the case's folder."""
         pattern = pattern.replace("{case}", glob.escape(str(self.folder)))
         pattern = os.path.expanduser(pattern)  # noqa: PTH111
-        found = sorted(glob.glob(pattern, root_dir=self.folder, recursive=True))  # noqa: PTH207
-        if not found:
+        names = sorted(glob.glob(pattern, root_dir=self.folder, recursive=True))  # noqa: PTH207
+        return [self.folder / name for name in names]
+
+    def matches(self, key: str, pattern: str) -> list[Path]:
+        """Where finding nothing is a mistake."""
+        if not (found := self.found(pattern)):
             raise Error(f"{key}: nothing matches {pattern!r} in {self.folder}")
-        return [self.folder / name for name in found]
+        return found
 
     def words(self, key: Literal["command", "prepare", "mpiexec"]) -> list[str]:
         """A command's words. They are split before expansion, so that paths may hold spaces."""
-        command = getattr(self.solver, key)
-        try:
-            words = shlex.split(command) if isinstance(command, str) else command
-        except ValueError as error:
-            raise Error(f"solver.{key} cannot be split into words: {error}") from None
-        if isinstance(command, str) and _SHELL_OPERATORS.intersection(words):
-            raise Error(f"solver.{key} runs without a shell: use a script, or sh -c '…'")
-        return [self.expand(word) for word in words]
+        case = self.original if key == "prepare" else self
+        return [case.expand(word) for word in _split(key, getattr(self.solver, key))]
 
     def expand(self, text: str) -> str:
-        values = {"case": self.folder, "python": sys.executable, "ranks": self.solver.ranks}
+        values = {"case": self.home, "python": sys.executable, "ranks": self.solver.ranks}
         return re.sub(r"\{(case|python|ranks)\}", lambda match: str(values[match[1]]), text)
+
+
+def _split(key: str, command: str | list[str]) -> list[str]:
+    try:
+        words = shlex.split(command) if isinstance(command, str) else command
+    except ValueError as error:
+        raise Error(f"solver.{key} cannot be split into words: {error}") from None
+    if isinstance(command, str) and _SHELL_OPERATORS.intersection(words):
+        raise Error(f"solver.{key} runs without a shell: use a script, or sh -c '…'")
+    return words
 
 
 TABLES = ("solver", "task", "agent")

@@ -1,27 +1,23 @@
-"""The user's Python that a case names as `file.py:name`: loading it, and storing it in a run."""
+"""The user's Python that a case names as `file.py:name`."""
 
 from __future__ import annotations
 
-import re
+import os
 import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import msgspec
-
 from drlcouple.case import imports
-from drlcouple.case.codefiles import copy_code, recording
-from drlcouple.case.settings import Case
+from drlcouple.case.opened import recording
+from drlcouple.case.settings import REFERENCE, Case
 from drlcouple.errors import Error
 from drlcouple.system.schema import suggest
 
-_REFERENCE = re.compile(r"(.+\.py):(\w+)")
-
 
 def is_reference(text: object) -> bool:
-    return isinstance(text, str) and bool(_REFERENCE.fullmatch(text))
+    return isinstance(text, str) and bool(REFERENCE.fullmatch(text))
 
 
 class UserCode:
@@ -33,12 +29,11 @@ class UserCode:
         self._modules: dict[str, ModuleType] = {}
         self._spaces: dict[Path, imports.ImportSpace] = {}
         self._opened: set[Path] = set()
-        for table in (case.task, case.agent):
-            for value in filter(is_reference, msgspec.structs.astuple(table)):
-                self.find(value)
+        for reference in case.references():
+            self.find(reference)
 
     def find(self, reference: str) -> Any:
-        match = _REFERENCE.fullmatch(reference)
+        match = REFERENCE.fullmatch(reference)
         if not match:
             raise Error(f"{reference!r} must name Python code, as in 'task.py:name'")
         file, name = match.groups()
@@ -63,7 +58,7 @@ class UserCode:
         return call
 
     def _import(self, file: str) -> ModuleType:
-        original = self._case.path(file)
+        original = self._case.original.path(file)
         path = (self._stored.get(file) or original).absolute()
         if not path.is_file():
             raise Error(f"the case names {path}, which does not exist")
@@ -76,14 +71,17 @@ class UserCode:
             except Exception as error:
                 raise _failure(str(path), error) from None
 
-    def store(self, target: Path) -> dict[str, str]:
-        """Copy the files with their neighbouring modules, what they read, and `task.files`.
-
-        Returns where each went, relative to `target`.
-        """
-        mains = {file: Path(str(module.__file__)) for file, module in self._modules.items()}
+    def seen(self) -> list[Path]:
+        """The user's own files that were imported or read so far, by whatever name."""
+        roots = {self._case.folder, *self._spaces}
+        roots |= {Path(os.path.normpath(root)) for root in roots}
         imported = [file for space in self._spaces.values() for file in space.files()]
-        return copy_code(self._case, mains, [*self._opened, *imported], target)
+        return [
+            path
+            for path in sorted({*self._opened, *imported})
+            if not (roots.isdisjoint(path.parents) or imports.is_installed(path))
+            and "__pycache__" not in path.parts
+        ]
 
 
 def _failure(what: str, error: Exception, arguments: tuple[Any, ...] = ()) -> Error:

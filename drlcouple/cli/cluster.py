@@ -41,6 +41,7 @@ def submit(
     out: Path | None,
     init_from: Path | None,
     resume: bool,
+    take_edits: bool,
     assignments: tuple[str, ...],
     **options: Any,
 ) -> None:
@@ -49,9 +50,11 @@ def submit(
     from drlcouple.store.folder import DEFAULT_HOME, new_folder
     from drlcouple.training.submitting import queue, vetted
 
-    loaded, out = vetted(case, out, overrides(assignments, options), init_from, resume)
+    changes = overrides(assignments, options)
+    loaded, out, wanted = vetted(case, out, changes, init_from, resume, take_edits)
     job = job_options(loaded, time, warning, sbatch)
-    train = [str(case.absolute()), *(f"--set={text}" for text in assignments)]
+    named = out if out and wanted else case
+    train = [str(named.absolute()), *(f"--set={text}" for text in assignments)]
     train += [f"--{name}={value}" for name, value in options.items() if value is not None]
     train += [f"--init-from={init_from.absolute()}"] if init_from else []
     script = batch_script((out or DEFAULT_HOME / "NEW").absolute(), job, train, requeues)
@@ -61,7 +64,7 @@ def submit(
     if not shutil.which("sbatch"):
         raise Error("there is no sbatch on PATH: `submit` needs Slurm. Elsewhere, use `train`.")
     run = (out or new_folder(loaded)).absolute()
-    number = queue(run, batch_script(run, job, train, requeues), resume)
+    number = queue(run, batch_script(run, job, train, requeues), resume, wanted)
     log = shlex.quote(str(run / "logs" / "slurm.log"))
     click.echo(f"Submitted job {number}. Run folder: {run}")
     click.echo(f"Follow it with: tail -F {log}\nStop it with: scancel {number}")

@@ -32,6 +32,9 @@ def training_options(command: Callable[..., None]) -> Callable[..., None]:
             click.option("--out", type=PATH, help="The run folder.  [default: a new one in runs/]"),
             click.option("--resume", is_flag=True, help="Go on with that run, if it has begun."),
             click.option(
+                "--take-edits", is_flag=True, help="With --resume: take the case's edits since."
+            ),
+            click.option(
                 "--init-from", type=PATH, help="Start from this run's weights and scaling."
             ),
             click.option("--device", help="Where the agent runs, such as cuda.  [default: cpu]"),
@@ -43,6 +46,6 @@ def training_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def overrides(assignments: tuple[str, ...], options: dict[str, Any]) -> dict[str, Any]:
-    from drlcouple.case.reading import parse_overrides, shorthands
+    from drlcouple.case.reading import parse_overrides, with_options
 
-    return parse_overrides(assignments) | shorthands(options)
+    return with_options(parse_overrides(assignments), options)

@@ -17,6 +17,7 @@ def _train(
     out: Path | None,
     init_from: Path | None,
     resume: bool,
+    take_edits: bool,
     assignments: tuple[str, ...],
     **options: Any,
 ) -> None:
@@ -24,7 +25,15 @@ def _train(
     from drlcouple.training.train import train
 
     changes = overrides(assignments, options)
-    run = train(case, out, overrides=changes, launch=launch, init_from=init_from, resume=resume)
+    run = train(
+        case,
+        out,
+        overrides=changes,
+        launch=launch,
+        init_from=init_from,
+        resume=resume,
+        take_edits=take_edits,
+    )
     if best := Ranking.of(run.folder).best():
         click.echo(announcement(best))
     click.echo(f"Done. Test the policy with: drlcouple eval {shlex.quote(str(out or run.folder))}")

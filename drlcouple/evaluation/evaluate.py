@@ -14,7 +14,7 @@ from typing import Any, Literal
 import numpy as np
 from msgspec.structs import replace
 
-from drlcouple.case.reading import build_case, load_case
+from drlcouple.case.reading import load_case, overridden
 from drlcouple.case.settings import Case
 from drlcouple.errors import Error
 from drlcouple.launch.launcher import make_launcher
@@ -94,7 +94,7 @@ def evaluate(
     own = stored.case({"agent.device": "cpu"})
     other = load_case(Path(case)) if case else None
     played = _with_solver_of(other, own) if other else own
-    played = build_case(played.tables(), played.folder, overrides)
+    played = overridden(played, overrides)
     refuse_changes(own, played)
     code = stored.code(played)
     task = make_task(played, code, interface, force)
@@ -187,7 +187,7 @@ def _with_solver_of(other: Case, own: Case) -> Case:
     task = replace(own.task, episode_steps=steps)
     if params or other.task.pinned:
         task = replace(task, params=params or task.params, pinned=other.task.pinned)
-    return replace(own, folder=other.folder, solver=other.solver, task=task)
+    return replace(other, task=task, agent=own.agent)
 
 
 def _play(

@@ -14,7 +14,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 
 from drlcouple.agent.spec import Spec
-from drlcouple.case.reading import load_case, shorthands
+from drlcouple.case.reading import load_case, with_options
 from drlcouple.errors import Error
 from drlcouple.gym.lockstep import Lockstep, Outcome
 from drlcouple.system.arrays import Array
@@ -159,7 +159,7 @@ def _launch(
     gamma: float,
     logs: Path | str | None,
 ) -> Lockstep:
-    keys = {**(overrides or {}), **shorthands({"solvers": solvers})}
+    keys = with_options(overrides or {}, {"solvers": solvers})
     loaded = load_case(Path(case), keys, learning=False)
     return Lockstep(loaded, purpose, gamma, Path(logs).absolute() if logs else None)
 

@@ -40,6 +40,6 @@ def bridge_variables(case: Case, launches: dict[str, Launch], template: Path) ->
     assert case.solver.precice
     params = case.task.fixed_params
     orders = Orders(
-        case.solver.precice, launches, str(template), str(case.folder), params, case.task.neutral
+        case.solver.precice, launches, str(template), str(case.home), params, case.task.neutral
     )
     return {BRIDGE_VARIABLE: json.dumps(msgspec.to_builtins(orders))}  # which keeps infinities

@@ -59,8 +59,8 @@ def _check_names(case: Case) -> None:
     if not case.words("command"):
         raise Error("the case has no solver.command; for solvers that you start, use `serve`")
     hint = "" if case.folder.exists() else _MOVED
-    if hint and any(str(case.folder) in word for word in case.words("command")):
-        raise Error(f"solver.command names {case.folder}, which does not exist{hint}")
+    if not case.home.exists() and any(str(case.home) in word for word in case.words("command")):
+        raise Error(f"solver.command names {case.home}, which does not exist{hint}")
     for key, exists in (("dir", Path.is_dir), ("conda", Path.is_file), ("hosts", Path.is_file)):
         if (text := getattr(case.solver, key)) and not exists(case.path(text)):
             raise Error(f"solver.{key}: {case.path(text)} does not exist{hint}")
@@ -108,6 +108,8 @@ def _prepared(
     case: Case, source: Path | None, env: dict[str, str], log_file: Path, inside: str = ""
 ) -> Path:
     solver, command = case.solver, case.words("prepare")
+    # The result outlives the run in the cache, so it must not lead into the run's copy.
+    env = env | {name: case.original.expand(str(value)) for name, value in solver.env.items()}
     inputs: list[str | Path] = [repr((solver.prepare, solver.ranks, solver.env, solver.build))]
     inputs += [source] if source else []
     inputs += [inside] if inside else []

@@ -20,6 +20,7 @@ _FIXED = {
     *(f"task.{key}" for key in ("observe", "observe_control", "history", "fields")),
     *("task.per_agent", "task.levels", "agent.scaling"),
 }
+_FOR_ACTING = {"agent.device", "agent.threads"}
 
 
 class Frozen:
@@ -51,5 +52,9 @@ class Frozen:
 
 
 def refuse_changes(trained: Case, played: Case) -> None:
-    for key in sorted(trained.changes(played).keys() & _FIXED):
+    changes = trained.changes(played).keys()
+    for key in sorted(changes & _FIXED):
         raise Error(f"{key} cannot be changed after training: the policy depends on it")
+    for key in sorted(changes - _FOR_ACTING):
+        if key.startswith("agent."):
+            raise Error(f"{key} cannot be changed after training: it only says how to train")

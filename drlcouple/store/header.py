@@ -28,6 +28,9 @@ class Header(msgspec.Struct):
     init_from: str | None
     versions: dict[str, str]
     depth: int  # how far below the case's folder the run lies; 0 if it lies elsewhere
+    # Where in the run `{case}` leads. Runs from before version 0.4 use the case's own folder.
+    home: str | None = None
+    copies: dict[str, list[str]] = {}  # the files that were put into task/ and case/
 
     @classmethod
     def read(cls, folder: Path) -> Header:
@@ -38,10 +41,10 @@ class Header(msgspec.Struct):
         header._follow(folder)
         return header
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Path, allowed: int) -> None:
         run, home = folder.resolve(), Path(self.case_folder).resolve()
         self.depth = len(run.relative_to(home).parts) if run.is_relative_to(home) else 0
-        jsonfile.write(folder / RUN_FILE, jsonfile.tagged(msgspec.to_builtins(self)))
+        jsonfile.write(folder / RUN_FILE, jsonfile.tagged(msgspec.to_builtins(self)), allowed)
 
     def _follow(self, folder: Path) -> None:
         """A run that was moved or copied together with its case belongs to the case about it."""
@@ -50,7 +53,8 @@ class Header(msgspec.Struct):
             return
         old, new = Path(self.case_folder, self.case_name), above[self.depth - 1] / self.case_name
         if new.is_file() and (not old.is_file() or _is_copy(new, old)):
-            _warn_once(new, old)
+            if self.home is None:
+                _warn_once(new, old)
             self.case_folder = str(new.parent)
 
 

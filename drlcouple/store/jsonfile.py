@@ -17,8 +17,8 @@ _FLOAT = "$float"
 S = TypeVar("S", bound=msgspec.Struct)
 
 
-def write(file: Path, value: object) -> None:
-    write_atomically(file, msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+def write(file: Path, value: object, allowed: int = 0o777) -> None:
+    write_atomically(file, msgspec.json.format(msgspec.json.encode(value)) + b"\n", allowed)
 
 
 def tagged(value: Any) -> Any:

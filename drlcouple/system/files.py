@@ -26,16 +26,19 @@ def output_file(out: Path | None, default: Path) -> Path:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Gives a file to write. After a crash or on a full disk, `path` is the old one or the new."""
+def replacing(path: Path, allowed: int = 0o777) -> Iterator[Path]:
+    """Gives a file to write. After a crash or on a full disk, `path` is the old one or the new.
+
+    It has no permissions beyond `allowed`.
+    """
     # A folder, since a writer may put temporary files of its own beside the one that it is given.
     scratch = path.with_name(f".{path.name}.partial")
     partial = scratch / path.name
     try:
         shutil.rmtree(scratch, ignore_errors=True)
-        scratch.mkdir()
+        scratch.mkdir(allowed)
         partial.touch()
-        mode = partial.stat().st_mode
+        mode = partial.stat().st_mode & allowed
         yield partial
         partial.chmod(mode)
         with partial.open("rb") as stream:
@@ -47,6 +50,6 @@ def replacing(path: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    with replacing(path) as partial:
+def write_atomically(path: Path, content: bytes, allowed: int = 0o777) -> None:
+    with replacing(path, allowed) as partial:
         partial.write_bytes(content)

@@ -132,6 +132,17 @@ def _readers(paths: Iterable[Path]) -> int:
     return bits
 
 
+def allowed_in(folder: Path, sources: list[Path]) -> int:
+    """The permissions that a file may have there, if it tells of all these sources."""
+    bits = 0o777 & ~(_readers([folder]) & ~_readers(sources))
+    for source in sources:
+        admitted = _admitted(source)
+        if source.stat().st_gid != folder.stat().st_gid and not admitted & _OTHERS:
+            admitted = 0
+        bits &= stat.S_IRWXU | admitted
+    return bits
+
+
 def keep_private(path: Path, sources: Iterable[Path]) -> None:
     """Shut out of `path` whoever cannot read all that it was made from."""
     if strangers := _readers([path.parent]) & ~_readers(sources):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import stat
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,31 +12,42 @@ from drlcouple.case.settings import Case
 from drlcouple.errors import Error
 from drlcouple.launch.preparation import check_paths
 from drlcouple.store.folder import claimed
-from drlcouple.store.run import Run, template_serves
+from drlcouple.store.origin import TEMPLATE
+from drlcouple.store.run import Run
+from drlcouple.system.files import write_atomically
 from drlcouple.system.processes import output_of
-from drlcouple.training.resuming import resumed_case, run_to_resume
+from drlcouple.training.resuming import Resumption, adopt, check_options, resumption, run_to_resume
 from drlcouple.training.train import vet
 
 
 def vetted(
-    file: Path, out: Path | None, overrides: Mapping[str, Any], init_from: Path | None, resume: bool
-) -> tuple[Case, Path | None]:
-    """The case that the job will train, and the run's folder if that is settled."""
+    file: Path,
+    out: Path | None,
+    overrides: Mapping[str, Any],
+    init_from: Path | None,
+    resume: bool,
+    take_edits: bool,
+) -> tuple[Case, Path | None, Resumption | None]:
+    """The case that the job will train, its folder if that is settled, and how a run goes on."""
+    check_options(resume, take_edits)
     out = run_to_resume(file, out) if resume else out
-    if resume and out and Run.begun(out):
-        case = resumed_case(run := Run(out), file, overrides)
-        check_paths(case, template_serves(run, case))
-    else:
-        vet(case := load_case(file, overrides), init_from)
-    return case, out
+    if not (resume and out and Run.begun(out)):
+        vet(case := load_case(file, overrides), init_from, out=out)
+        return case, out, None
+    wanted = resumption(run := Run(out), file, overrides, init_from, take_edits)
+    check_paths(wanted.case, TEMPLATE not in wanted.files and run.template.exists())
+    return wanted.case, out, wanted
 
 
-def queue(run: Path, script: str, resume: bool) -> str:
+def queue(run: Path, script: str, resume: bool, wanted: Resumption | None) -> str:
     """Returns the job's number."""
     with claimed(run, reuse=resume):
         lock, *earlier = run.iterdir()
         (run / "logs").mkdir(exist_ok=True)
-        (run / "job.sbatch").write_text(script)
+        if wanted:  # now, so that no edit during the wait can stop the job
+            adopt(Run(run), wanted, launch=False)
+        # It holds the command line, and with that any variables for the solver.
+        write_atomically(run / "job.sbatch", script.encode(), stat.S_IRWXU)
     try:
         return output_of(["sbatch", "--parsable", str(run / "job.sbatch")]).split(";")[0].strip()
     except Error:

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from drlcouple.agent import find_agent
-from drlcouple.case.reading import load_case
+from drlcouple.case.needs import check_listed
+from drlcouple.case.reading import load_case, overridden, plain
 from drlcouple.case.settings import Case
 from drlcouple.case.usercode import UserCode
 from drlcouple.errors import Error
@@ -17,9 +18,10 @@ from drlcouple.launch.launcher import make_launcher
 from drlcouple.launch.preparation import check_paths, solver_count
 from drlcouple.learning.learner import Learner
 from drlcouple.server.startup import collecting
-from drlcouple.store import checkpoint, summary
+from drlcouple.store import summary
 from drlcouple.store.folder import claimed, new_folder
 from drlcouple.store.journal import Journal
+from drlcouple.store.origin import SCRIPTS, TASK, TEMPLATE, Origin, Sources, sources
 from drlcouple.store.run import Run
 from drlcouple.system.interrupts import postponed
 from drlcouple.task.interface import Interface
@@ -27,7 +29,13 @@ from drlcouple.task.kinds import make_task
 from drlcouple.training.display import Display
 from drlcouple.training.history import History
 from drlcouple.training.rescoring import rescore
-from drlcouple.training.resuming import adopt, resumed_case, run_to_resume
+from drlcouple.training.resuming import (
+    adopt,
+    check_options,
+    resumption,
+    run_to_resume,
+    written_tables,
+)
 from drlcouple.training.trainer import Trainer
 from drlcouple.training.transfer import transferred
 
@@ -44,48 +52,55 @@ def train(
     launch: bool = True,
     init_from: Path | None = None,
     resume: bool = False,
+    take_edits: bool = False,
 ) -> Run:
     """Train on solvers that are launched here, or that someone else starts.
 
     `overrides` applies to a case file, or to the stored case of a run that is resumed. With
     `resume`, a run that has not yet taken a step starts afresh.
     """
+    check_options(resume, take_edits)
+    overrides = plain(overrides or {})
     if resume:
         out = run_to_resume(case, out)
     if resume and out and Run.begun(out):
         with claimed(out, reuse=True):
             run = Run(out)
-            checkpoint.recover(run.folder)
-            case = resumed_case(run, case, overrides or {})
-            code = run.code(case)
-            adopt(run, case, launch)
-            _train(run, case, code, launch)
+            adopt(run, resumption(run, case, overrides, init_from, take_edits), launch)
+            _train(run, launch)
         return run
-    case = case if isinstance(case, Case) else load_case(case, overrides)
-    code = vet(case, init_from, launch)
+    start = Origin(written_tables(case), overrides)
+    case = overridden(case, overrides) if isinstance(case, Case) else load_case(case, overrides)
+    files = vet(case, init_from, launch, out)
     case = case.resolved(solver_count(case) if launch else case.solver.count or 1)
     with claimed(out or new_folder(case), reuse=resume) as folder:
-        run = Run.create(folder, case, code, init_from)
+        run = Run.create(folder, case, start, files, init_from)
         log.info("Run folder: %s", run.folder)
-        _train(run, case, code, launch)
+        _train(run, launch)
     return run
 
 
-def vet(case: Case, init_from: Path | None, launch: bool = True) -> UserCode:
+def vet(
+    case: Case, init_from: Path | None, launch: bool = True, out: Path | None = None
+) -> Sources:
     """Raise whatever can be found wrong before there is a run folder or a solver."""
     find_agent(case.agent.algo).check(case.agent)
     make_task(case, code := UserCode(case))
+    check_listed(case)
     if launch:
         check_paths(case)
     if init_from:
         Run(init_from).checkpoint()
-    return code
+    return sources(case, code.seen(), out)
 
 
-def _train(run: Run, case: Case, code: UserCode, launch: bool) -> None:
+def _train(run: Run, launch: bool) -> None:
+    code = run.code(case := run.case())
     facts = run.checkpoint(last=True).facts if Run.begun(run.folder) else None
     learned = facts.steps if facts else 0
-    if facts and run.finished and learned >= case.agent.steps:
+    best = run.best()
+    stale = best and best.edition and best.edition != run.edition()
+    if facts and run.finished and learned >= case.agent.steps and not stale:
         log.info("%s is complete at %d steps. A larger --steps goes on.", run.folder, learned)
         return
     if facts:
@@ -138,8 +153,9 @@ def _showing_the_way_on(run: Run) -> Iterator[None]:
     except Error as error:
         if not Run.begun(run.folder):
             raise
-        copies = [str(folder) for folder in (run.folder / "task", run.template) if folder.exists()]
+        parts = (run.folder / part for part in (TASK, SCRIPTS, TEMPLATE))
+        copies = [str(folder) for folder in parts if folder.exists()]
         advice = "The run can go on with --resume."
         if copies:
-            advice += f" It uses its own copies, so mend what is in {' or '.join(copies)}."
+            advice += f" Mend the case and add --take-edits, or mend {' or '.join(copies)}."
         raise Error(f"{error}\n{advice}") from None

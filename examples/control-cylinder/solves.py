@@ -21,8 +21,8 @@ WINDOW = np.stack(np.meshgrid(np.linspace(-3, 7, 80), np.linspace(-3, 3, 50), in
 
 # Read now: a file that is edited later is not the code that is running.
 _SOURCES = [
-    Path(__file__).with_name(f"{name}.py").read_text("utf-8")
-    for name in ("geometry", "meshing", "flow", "solves")
+    Path(__file__).with_name(name).read_text("utf-8")
+    for name in ("geometry.py", "meshing.py", "flow.py", "solves.py")
 ]
 
 

@@ -1,5 +1,8 @@
 """The inner loops of flow.py, compiled by numba. A velocity is the complex number u + iv."""
 
+import shutil
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numba
@@ -13,10 +16,22 @@ from drlcouple import cached
 
 Vector = NDArray[Any]  # real or complex
 
-# Keep compiled code out of the example's folder, which may be read-only.
-numba.config.CACHE_DIR = str(cached("numba", [], lambda _: None))  # type: ignore[attr-defined]
-# Not "reassoc": it vectorises sparse rows, which are too short to gain by it.
-compiled = numba.njit(cache=True, fastmath={"contract", "nnan", "ninf", "nsz"})
+# Numba keeps compiled code beside its source, and each run has its own copy of this file. So it
+# is shown one more copy, which lies in the cache.
+_FILE = Path(__file__)
+
+
+def _copy(folder: Path) -> None:
+    shutil.copy(_FILE, folder)
+
+
+_SOURCE = cached("numba", [_FILE], _copy) / _FILE.name
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    function.__code__ = function.__code__.replace(co_filename=str(_SOURCE))
+    # Not "reassoc": it vectorises sparse rows, which are too short to gain by it.
+    return numba.njit(cache=True, fastmath={"contract", "nnan", "ninf", "nsz"})(function)
 
 
 class Matrix(NamedTuple):

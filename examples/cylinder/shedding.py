@@ -32,7 +32,7 @@ def spin_up(flow: Flow) -> list[State]:
 def developed(mesh_file: Path, reynolds: float) -> tuple[Flow, list[State]]:
     """The flow, ready to advance, and its states over one period of shedding."""
     here = Path(__file__).parent
-    sources = [here / f"{name}.py" for name in ("geometry", "kernels", "flow", "shedding")]
+    sources = [here / name for name in ("geometry.py", "kernels.py", "flow.py", "shedding.py")]
     flow = Flow(mesh_file, reynolds)
 
     def make(folder: Path) -> None:

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from drlcouple import Error
-from drlcouple.case.reading import load_case, parse_overrides
+from drlcouple.case.reading import load_case, parse_overrides, with_options
 
 CLEAN = """[solver]
 command = "{python} '{case}/my solver.py' --ranks={ranks}"
@@ -95,3 +95,32 @@ def test_a_syntax_error_shows_its_line_with_invisible_characters(tmp_path):
     (tmp_path / "case.toml").write_text("[agent]\nsteps =\xa0100", encoding="utf-8")
     with pytest.raises(Error, match=r"line 2.*'steps =\\xa0100'"):
         load_case(tmp_path)
+
+
+def test_keys_that_another_algorithm_skips_are_named(tmp_path, caplog):
+    load(tmp_path, text := "[agent]\nepochs = 3\ngamma = 0.5\n[agent.sac]\ntau = 0.1")
+    assert not caplog.text
+    load(tmp_path, text, "agent.algo=dqn")
+    assert caplog.messages == ["These keys of [agent] do not apply to dqn, and are skipped: epochs"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"task.reward": load}, "task.reward cannot be a Python object.*'task.py:load'"),
+        ({"task": {"params": {"re": lambda: 1}}}, "task.params.re cannot be a Python object"),
+        ({"solver.env.A": object()}, "solver.env.A must be a number, a text"),
+        ({"solver.command": ["x", b"y"]}, "solver.command must be a number, a text"),
+        ({"task.observe": {"p", "u"}}, "task.observe must be a number, a text"),
+        ({"agent.sac.tau": 0.1}, "agent.sac would have no effect: the algorithm is ppo"),
+    ],
+)
+def test_an_override_that_cannot_take_effect_is_refused(overrides, message):
+    with pytest.raises(Error, match=message):
+        load_case(None, overrides)
+
+
+def test_an_option_and_an_override_must_agree():
+    assert with_options({"agent.steps": 5}, {"steps": "5", "seed": None}) == {"agent.steps": 5}
+    with pytest.raises(Error, match=r"agent\.steps is given twice, as 5 and as 7"):
+        with_options({"agent.steps": 5}, {"steps": 7})

@@ -10,12 +10,15 @@ import sys
 import textwrap
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from drlcouple import Error
+from drlcouple.case.needs import task_files
 from drlcouple.case.reading import load_case
 from drlcouple.case.usercode import UserCode
+from drlcouple.store.copies import copy_files
 
 
 def write(folder, files):
@@ -30,6 +33,12 @@ def loaded(folder, files, name="f"):
     found = UserCode(write(folder, files)).find(f"task.py:{name}")
     gc.collect()
     return found
+
+
+def store(case, target):
+    (code := UserCode(case)).find("task.py:f")
+    places = copy_files(task_files(case, code.seen()), case.folder, target)
+    return {"task.py": target / places[Path("task.py")]}
 
 
 def neighbours(value):
@@ -98,9 +107,7 @@ def test_two_loads_share_nothing_and_the_files_of_one_share_all(tmp_path):
 
 def test_the_callers_module_is_neither_used_nor_changed(tmp_path, monkeypatch):
     files = {"weights.py": "W = 1", "task.py": "import weights\ndef f(): return weights.W"}
-    code = UserCode(case := write(tmp_path / "case", files))
-    code.find("task.py:f")
-    stored = {k: tmp_path / "run" / v for k, v in code.store(tmp_path / "run").items()}
+    stored = store(case := write(tmp_path / "case", files), tmp_path / "run")
     (case.folder / "weights.py").write_text("W = 2")
     monkeypatch.syspath_prepend(case.folder)
     callers = importlib.import_module("weights")
@@ -248,12 +255,10 @@ def test_a_run_stores_the_neighbours_and_what_was_read(tmp_path):
             return added.X + pack.inner.X + plain.X + table
     """
     files = neighbours(1) | {"task.py": task, "data/table.txt": "4", "data/unread.txt": ""}
-    code = UserCode(case := write(tmp_path / "case", files))
-    code.find("task.py:f")
-    run = tmp_path / "run"
-    assert code.store(run) == {"task.py": "task.py"}
+    case, run = write(tmp_path / "case", files), tmp_path / "run"
+    assert store(case, run) == {"task.py": run / "task.py"}
     stored = {str(file.relative_to(run)) for file in run.rglob("*.*")}
-    unused = {"data/unread.txt", "pack/egg.py", "pack/hen.py", "space/part.py"}
+    unused = {"data/unread.txt", "space/part.py"}
     assert stored == files.keys() - unused
     case.folder.rename(tmp_path / "moved")
     assert UserCode(case, {"task.py": run / "task.py"}).find("task.py:f")() == 7

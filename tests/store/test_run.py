@@ -50,9 +50,9 @@ def test_a_run_stands_alone_and_leaves_the_case_untouched(tmp_path, caplog):
     assert (run / "solvers/1/mesh").read_text() == "cellschanged\n"
 
     (case / "flow" / "mesh").write_text("edited")
-    train_on(command, run, case=case, resume=True, agent__steps=50)
+    train_on(command, run, case=run, resume=True, agent__steps=50)
     assert (run / "solvers/1/mesh").read_text() == "cellschanged\n"
-    train_on(command, run, case=case, resume=True, agent__steps=60, solver__dir="flow/")
+    train_on(command, run, case=run, resume=True, agent__steps=60, solver__dir="flow/")
     assert (run / "solvers/1/mesh").read_text() == "editedchanged\n"
 
     shutil.rmtree(case)
@@ -129,19 +129,25 @@ def test_a_preparation_depends_on_its_conda_environment():
     assert not prepares_alike(one, other)
 
 
-def test_a_run_that_travels_with_its_case_runs_that_cases_solver(tmp_path):
+def test_a_run_that_travels_with_its_case_belongs_to_that_case(tmp_path):
     (first := tmp_path / "first").mkdir()
-    write_case(first, toy("Drift", "--log", "{case}/log"))
-    run = train_on(toy("Drift", "--log", "{case}/log"), first / "runs/a", case=first, **SMALL)
+    write_case(first, command := toy("Drift", "--log", "{case}/log"))
+    run = train_on(command, first / "runs/a", case=first, **SMALL)
     second = shutil.copytree(first, tmp_path / "second")
     other = shutil.copytree(first, tmp_path / "other")
     write_case(other, "another solver")
-    for folder, used in ((second, second), (other, first)):
-        evaluate((folder / "runs/a").rename(folder / "runs/b"), episodes=1)
-        assert (used / "log").read_text().count('"test"') == 2
+    for folder, case in ((second, second), (other, first)):
+        evaluate(copy := (folder / "runs/a").rename(folder / "runs/b"), episodes=1)
+        assert (copy / "case/log").read_text().count('"test"') == 2
+        assert Run(copy).case().folder == case and Run(copy).edition() == Run(run).edition()
     alone = run.rename(tmp_path / "alone")
     shutil.rmtree(first)
     assert Run(other / "runs/b").case().folder == other
+    evaluate(alone, episodes=1)
+
+    header = json.loads((alone / "run.json").read_text())
+    del header["home"]  # as before version 0.4
+    (alone / "run.json").write_text(json.dumps(header))
     with pytest.raises(Error, match=r"first, which does not exist.*--case"):
         evaluate(alone)
 

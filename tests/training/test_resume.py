@@ -99,9 +99,9 @@ def test_a_signal_loses_nothing_and_the_run_is_found_again(tmp_path):
     assert len(last.state["replay/reward"]) == last.facts.steps > 0
     assert not json.loads((run / "summary.json").read_text())["finished"]
 
-    sac_case(tmp_path, 1, "--no-such-option")  # the run keeps its own case
     steps = last.facts.steps + 32
     done = cli("train", "case.toml", "--resume", "--steps", steps, cwd=tmp_path)
+    sac_case(tmp_path, 1, "--no-such-option")  # the run keeps its own case
     assert "is complete" in cli("train", run, "--resume").stdout
     assert f"at step {last.facts.steps}" in done.stdout, done.stderr
     assert Run(run).checkpoint(last=True, state=True).state["replay/added"] == steps

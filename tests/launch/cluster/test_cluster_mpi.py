@@ -102,7 +102,7 @@ def test_a_crash_on_one_host_ends_the_ranks_and_folders_on_the_other(launch, mac
 def test_training_and_evaluation_across_hosts_need_no_set_up(machines, placed, tmp_path):
     (tmp_path / "hosts").write_text("node1:2\nnode2:2\n")
     (tmp_path / "case.toml").write_text(f"""
-        solver.command = ["{placed["openmpi"]}", "{{case}}/reports", "train"]
+        solver.command = ["{placed["openmpi"]}", "{tmp_path}/reports", "train"]
         solver.ranks = 2
         solver.hosts = "hosts"
         solver.mpiexec = "mpiexec.openmpi"

@@ -36,11 +36,11 @@ def test_a_job_is_warned_by_the_scheduler_and_resumes_by_itself(head, placed, tm
     (case / "slow").touch()
     (case / "case.toml").write_text(f"""
         [solver]
-        command = ["{placed["mpich"]}", "{{case}}/reports", "train"]
+        command = ["{placed["mpich"]}", "{case}/reports", "train"]
         mpiexec = "mpiexec.mpich"
         ranks = 2
         stage = "$TMPDIR"
-        env.SLOW_WHILE = "{{case}}/slow"
+        env.SLOW_WHILE = "{case}/slow"
         [task]
         episode_steps = 10
         [agent]
