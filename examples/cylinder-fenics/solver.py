@@ -34,6 +34,7 @@ from drlcouple_fenics import (
 
 MESHES = Path(__file__).parent / "meshes"
 SPIN_UP = 10  # shedding periods
+TEST_STARTS = 5  # that follow the last period's 14 states, and so are a quarter of all
 
 parser = argparse.ArgumentParser(description="The jets case in DOLFINx.")
 parser.add_argument("--mesh", choices=[p.stem for p in MESHES.glob("*.npz")], default="training")
@@ -156,7 +157,7 @@ def save_wake(path: Path) -> None:
 # From rest to developed shedding, whose last period gives the states that episodes start from.
 starts = Snapshots(u, u_old, u_older, p, phi, p_ahead)
 mean = np.zeros_like(u.x.array)
-for n in range(round(SPIN_UP * PERIOD / INTERVAL)):
+for n in range(round(SPIN_UP * PERIOD / INTERVAL) + TEST_STARTS):
     mean += 3 / (n + 3) * (u.x.array - mean)  # forgets the start
     if math.isqrt(n) ** 2 == n:  # ever more rarely, as the mean settles
         u_mean.x.array[:] = mean

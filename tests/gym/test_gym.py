@@ -19,7 +19,7 @@ from gymnasium.wrappers.vector import RecordEpisodeStatistics
 
 from drlcouple import Error
 from drlcouple.gym import CoupledEnv, CoupledVectorEnv
-from drlcouple.gym.solver import run_environment
+from drlcouple.gym.solver import _declare, run_environment
 from gallery import EXAMPLES
 from pages import blocks
 from running import python, solver, toy, write_case
@@ -117,6 +117,13 @@ def test_round_trip_changes_nothing(tmp_path, env_id, action, own_action, termin
                 np.testing.assert_array_equal(observation, expected[0])
                 assert (reward, terminated, truncated) == expected[1:4]
             assert terminated == terminates
+
+
+def test_of_signed_options_zero_is_neutral():
+    declared = {}
+    read = _declare(spaces.MultiDiscrete([3, 3, 3], start=[-1, 0, 5]), "a", declared)
+    assert [control.neutral for control in declared.values()] == [1, None, None]
+    assert read(dict.fromkeys(declared, 1)).tolist() == [0, 1, 6]
 
 
 def test_nested_spaces_arguments_and_params(tmp_path):

@@ -33,7 +33,7 @@ def needle(episode):
 
 def tuned(episode):
     """The best design depends on Re, which only the first exchange holds."""
-    re = episode.params["Re"]
+    re, _ = episode.params["Re"], episode.params.get("note")
     if controls := episode.exchange({"Re": re}):
         episode.exchange({"reward": re - (controls["x"][0] - re / 10) ** 2})
 

@@ -159,7 +159,9 @@ def test_seeds_choose_states_and_only_tests_see_the_test_state(flexi):
     with flexi.running():
         assert chosen("train") == chosen("validate") == [3, 4, 3, 4]
         assert chosen("test") == [8] * 4
-    with flexi.running("parameter.ini", *STATES[:3], "--validate", "state-5.h5", status=1):
+    with flexi.running("parameter.ini", *STATES[:3], "state-5.h5"):
+        assert (chosen("train"), chosen("test")) == ([3, 4, 3, 4], [5] * 4)
+    with flexi.running("parameter.ini", *STATES[:2], "--validate", "state-5.h5", status=1):
         assert chosen("validate") == [5] * 4
         flexi.server.reset(purpose="test")
         assert "give --test" in flexi.server.receive().header["error"]

@@ -126,7 +126,9 @@ def test_episodes_start_from_the_latest_result_and_keep_a_profile(plain, storage
 
 def test_a_spin_up_is_not_repeated_when_the_coupling_changes(plain, tmp_path):
     (plain.folder / "Allmesh").write_text(f'#!/bin/sh\necho >> "{tmp_path}/meshed"\nblockMesh\n')
-    assert "Episodes start at time 0.04" in init_case(plain.folder, spin_up=True)
+    assert "Episodes start at time 0.04 or at one of 7 later" in init_case(
+        plain.folder, spin_up=True
+    )
     entries = plain.folder / "coupling/system/controlDict"
     entries.write_text(entries.read_text().replace("max 0.1;", "max 0.25; "))
 
