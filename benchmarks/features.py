@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import drlcouple
 from benchmarks.figures import table
@@ -51,7 +50,7 @@ def checkpoints(size: int) -> Iterator[Row]:
         saved = run.checkpoint(last=True, state=True)
         yield f"Checkpoint with {name}: s", _timed(lambda: run.save("last", saved))
         steps = saved.facts.steps + 16
-        resume = [*COMMAND, "train", Path.cwd(), "--out", folder, "--resume", "--steps", steps]
+        resume = [*COMMAND, "train", folder, "--resume", "--steps", steps]
         yield "`train --resume` from it, for one rollout and a checkpoint: s", seconds(*resume)
 
 

@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-_recordings: dict[object, set[Path]] = {}
+_recordings: dict[object, dict[Path, Path]] = {}
 
 
 @contextlib.contextmanager
-def recording(opened: set[Path]) -> Iterator[None]:
-    """Add to `opened` the files that Python opens meanwhile, in any thread."""
+def recording(opened: dict[Path, Path]) -> Iterator[None]:
+    """Add the files that Python reads meanwhile, in any thread, each with the name it was given."""
     _watch_opens()
     _recordings[key := object()] = opened
     try:
@@ -33,7 +33,8 @@ def _watch_opens() -> None:
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if _recordings and event == "open" and isinstance(arguments[0], str | Path):
-            for opened in list(_recordings.values()):
-                opened.add(Path(os.path.normpath(Path(arguments[0]).absolute())))
+            name, reads = Path(arguments[0]), arguments[2] & os.O_ACCMODE == os.O_RDONLY
+            for opened in list(_recordings.values()) if reads else ():
+                opened[Path(os.path.normpath(name.absolute()))] = name
 
     sys.addaudithook(hook)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import os
 import traceback
 from collections.abc import Callable, Mapping
@@ -28,7 +29,7 @@ class UserCode:
         self._stored = stored or {}
         self._modules: dict[str, ModuleType] = {}
         self._spaces: dict[Path, imports.ImportSpace] = {}
-        self._opened: set[Path] = set()
+        self._opened: dict[Path, Path] = {}
         for reference in case.references():
             self.find(reference)
 
@@ -50,10 +51,14 @@ class UserCode:
         function = self.find(reference)
 
         def call(*arguments: Any) -> Any:
+            opened: dict[Path, Path] = {}
             try:
-                return function(*arguments)
+                with recording(opened):
+                    result = function(*arguments)
             except Exception as error:
                 raise _failure(reference, error, arguments) from None
+            self._refuse_edited(opened)
+            return result
 
         return call
 
@@ -67,9 +72,22 @@ class UserCode:
             self._spaces[path.parent] = imports.ImportSpace(path.parent, originals)
         with recording(self._opened):
             try:
-                return self._spaces[path.parent].load(path)
+                module = self._spaces[path.parent].load(path)
             except Exception as error:
                 raise _failure(str(path), error) from None
+        self._refuse_edited(self._opened)
+        return module
+
+    def _refuse_edited(self, opened: Mapping[Path, Path]) -> None:
+        """A path from the working folder leads past the run's copy, to the case's own file."""
+        for path, name in list(opened.items()):
+            for file, stored in () if name.is_absolute() else self._stored.items():
+                copy = stored.parent / os.path.relpath(path, self._case.original.path(file).parent)
+                if copy.is_file() and path.is_file() and not filecmp.cmp(path, copy, shallow=False):
+                    raise Error(
+                        f"the task reads {path}, which differs from the run's copy. To read that "
+                        f"copy, let {stored} open Path(__file__).parent / {str(name)!r}."
+                    )
 
     def seen(self) -> list[Path]:
         """The user's own files that were imported or read so far, by whatever name."""

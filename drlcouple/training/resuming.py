@@ -86,11 +86,13 @@ def resumption(
     own = run.case()
     # Nobody is there to answer a job that Slurm has queued again.
     requeued = os.environ.get("SLURM_RESTART_COUNT", "0") not in ("", "0")
-    if requeued or _is_run(given) or not (given or run.is_of(None)):
+    file = _file(given)
+    gone = file and run.is_of(file) and not file.exists()
+    if requeued or gone or _is_run(given) or not (given or run.is_of(None)):
         if take_edits and not requeued:
             raise Error("--take-edits takes them from a case file: name that, and --out the run")
         return _with_edits(run, own, Edits(), overrides, run.origin())
-    own = _located(run, own, _file(given))
+    own = _located(run, own, file)
     start, tables = run.origin(), written_tables(given)
     keys = edited_keys(run, tables, overrides)
     if keys and not (start or take_edits):

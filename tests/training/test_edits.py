@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -110,6 +111,35 @@ def test_training_does_not_follow_an_edit_made_meanwhile(tmp_path):
     spoil = f"Path({str(case)!r}, 'bonus' + '.txt').write_text('0')\n    import weights"
     edit(case / "task.py", "import weights", spoil)
     assert baseline(drlcouple.train(case, tmp_path / "run", steps=4)) == 10
+
+
+@pytest.mark.parametrize("when", ["B = read()\ndef reward(s, c): return B", "reward = read"])
+def test_a_path_from_the_working_folder_cannot_bring_in_an_edit(tmp_path, monkeypatch, when):
+    monkeypatch.chdir(write(tmp_path))
+    Path("task.py").write_text(
+        f"import numpy\ndef read(*_): return numpy.loadtxt('bonus.txt')\n{when}"
+    )
+    run = drlcouple.train(".", "run", steps=4)
+    assert baseline(run) == 4
+    Path("bonus.txt").write_text("55")
+    with pytest.raises(Error, match=r"bonus.txt, which differs from the run's copy.*__file__"):
+        drlcouple.evaluate(run, episodes=1)
+
+
+def test_a_deleted_case_can_still_be_named(case):
+    (case / "case.toml").unlink()
+    drlcouple.train(case / "case.toml", case / "run", resume=True)
+
+
+def test_an_environment_in_the_case_is_used_where_it_is(tmp_path):
+    case = write(tmp_path / "case")
+    (case / "env").mkdir()
+    (case / "env/pyvenv.cfg").touch()
+    (case / "env/python").write_text(f'#!/bin/sh\nexec {sys.executable} "$@"')
+    (case / "env/python").chmod(0o755)
+    edit(case / "case.toml", "{python}", "{case}/env/python")
+    run = drlcouple.train(case, case / "run", steps=4)
+    assert (run / "case/env").readlink() == case / "env" and baseline(resume(case)) == 10
 
 
 def test_edits_stop_a_resume_and_are_named(case):
