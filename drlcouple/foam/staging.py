@@ -5,17 +5,17 @@ from __future__ import annotations
 import gzip
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from drlcouple.errors import Error
 from drlcouple.foam import layout
-from drlcouple.system.cache import cached
+from drlcouple.launch.dependencies import Job, cached_result
 from drlcouple.system.folders import copy_into, files_in, fresh_copy
 from drlcouple.system.processes import log_tail, run_to_end
 
 COUPLING, SETUP = "coupling", "setup"
-_SCRIPT_BYTES = 1 << 18  # larger files hold meshes and fields
+_TOOLS = ("reconstructParMesh", "reconstructPar")  # that follow the setup script
 
 
 def stage(coupling: Path, parts: Sequence[Path], target: Path, env: Mapping[str, str]) -> None:
@@ -86,19 +86,9 @@ def made_ready(setup: Path, parts: Sequence[Path], env: Mapping[str, str]) -> Pa
     for part in parts:
         if not part.exists():
             raise Error(f"solver.prepare names {part}, which does not exist")
-    names = [part.name for part in parts]
-    return cached("openfoam", [setup, *names, *parts, *_settings([setup, *parts], env)], make)
-
-
-def _settings(parts: Sequence[Path], env: Mapping[str, str]) -> Iterator[str]:
-    """The variables that the scripts and dictionaries may read."""
-    names = {b"WM_PROJECT_DIR"}
-    for file in (file for part in parts for file in (files_in(part) if part.is_dir() else [part])):
-        if file.stat().st_size < _SCRIPT_BYTES:
-            found = re.findall(rb"\$\{?(\w+)|\b([A-Z][A-Z0-9_]+)\b", file.read_bytes())
-            names.update(b"".join(pair) for pair in found)
-    used = sorted(name.decode() for name in names - {b"PWD", b"PATH", b"_"})
-    return (f"{name}={env[name]}" for name in used if name in env)
+    inputs: list[str | Path] = [Path(__file__), env.get("WM_PROJECT_DIR", ""), setup]
+    inputs += [*(part.name for part in parts), *parts]
+    return cached_result("openfoam", Job(_TOOLS, [setup, *parts], env), inputs, make)[0]
 
 
 def _check_logs(case: Path) -> None:

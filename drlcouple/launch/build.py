@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 
 from drlcouple.errors import Error
-from drlcouple.system.cache import cached
-from drlcouple.system.processes import run_to_end
+from drlcouple.launch.dependencies import Job, cached_result
+from drlcouple.system.processes import output_of, run_to_end
 from drlcouple.system.shipped import shipped
 
 _NEEDS = {
@@ -36,9 +36,11 @@ _NEEDS = {
     ),
 }
 _COMPILERS = {"CC": "cc", "CXX": "c++", "FC": "gfortran"}
+_FLAGS = ("CFLAGS", "CXXFLAGS", "FFLAGS", "LDFLAGS", "CMAKE_TOOLCHAIN_FILE")  # which name files
 _SETTINGS = (
     *_COMPILERS,
-    *("CFLAGS", "CXXFLAGS", "FFLAGS", "LDFLAGS", "CMAKE_PREFIX_PATH", "CONDA_PREFIX"),
+    *_FLAGS,
+    *("CMAKE_PREFIX_PATH", "CONDA_PREFIX", "PKG_CONFIG_PATH", "CPATH", "LIBRARY_PATH", "MPI_HOME"),
     *("WM_PROJECT_DIR", "WM_PROJECT_VERSION", "WM_OPTIONS", "FLEXI_DIR"),
 )
 _SEARCH_PATHS = {
@@ -66,7 +68,8 @@ def build(name: str, env: Mapping[str, str], prefix: Path | None = None) -> dict
     if prefix is None:
         # Every adapter has the C client compiled into it.
         inputs: list[str | Path] = [adapters / "c", adapters / name, *_describe_installation(env)]
-        prefix = cached(f"adapter-{name}", inputs, install)
+        job = Job([env[flags] for flags in _FLAGS if flags in env], [], env)
+        prefix = cached_result(f"adapter-{name}", job, [Path(__file__), *inputs], install)[0]
     else:
         prefix = prefix.resolve()
         install(prefix)
@@ -85,21 +88,32 @@ def _describe_installation(env: Mapping[str, str]) -> Iterator[str]:
     """Text that changes when the tools do, or the libraries that they compile against."""
     settings = {setting: env.get(setting, "") for setting in _SETTINGS}
     # The variables of an earlier build may have been exported, which changes no installation.
-    own = [f"adapter-{name}" for name in _NEEDS]
-    prefixes = settings["CMAKE_PREFIX_PATH"].split(os.pathsep)
-    foreign = (prefix for prefix in prefixes if Path(prefix).parent.name not in own)
-    settings["CMAKE_PREFIX_PATH"] = os.pathsep.join(foreign)
+    own = {f"adapter-{name}" for name in _NEEDS}
+    for variable in _SEARCH_PATHS.keys() & settings.keys():
+        folders = settings[variable].split(os.pathsep)
+        settings[variable] = os.pathsep.join(f for f in folders if own.isdisjoint(Path(f).parts))
     yield from (f"{setting}={value}" for setting, value in settings.items())
     files = [_find(env.get(variable, usual), env) for variable, usual in _COMPILERS.items()]
+    files += [_find(wrapper, env) for wrapper in ("mpicc", "mpif90")]
     if conda := env.get("CONDA_PREFIX"):
         files.append(f"{conda}/conda-meta/history")
     if openfoam := env.get("FOAM_LIBBIN"):
         files.append(f"{openfoam}/libOpenFOAM.so")
     if flexi := env.get("FLEXI_DIR"):
         files += [f"{flexi}/{lib}/libflexi.so" for lib in ("lib", "lib64")]
+        files.append(f"{flexi}/CMakeCache.txt")
+    files += _libraries(env)
     for file in map(Path, filter(None, files)):
         if file.exists():
             yield f"{file.resolve()} {file.stat().st_mtime_ns}"
+
+
+def _libraries(env: Mapping[str, str]) -> list[str]:
+    """pkg-config's files for those that the client links, which an upgrade replaces."""
+    if not (tool := _find("pkg-config", env)):
+        return []
+    asked = ([tool, "--path", name] for name in ("libzmq", "msgpack-c", "msgpack"))
+    return [output_of(command, env, check=False).strip() for command in asked]
 
 
 def _find(program: str, env: Mapping[str, str]) -> str | None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib.util
 import logging
 import os
+import re
+import shlex
 import shutil
 import subprocess
 from collections.abc import Mapping
@@ -24,6 +26,12 @@ for script in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do
 done
 env -0
 """
+# One of pip's entries that is a file of requirements or a package on this disk
+_LOCAL = re.compile(
+    r"""^(?P<start>[ \t]*(?:- +)?["']?(?:(?P<option>-[rce]|--requirement|--constraint|--editable)"""
+    r"""[ =]+|(?=[./~])))(?:file:(?://)?)?(?P<path>[^\s"'#\[]+)""",
+    re.MULTILINE,
+)
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +49,8 @@ def conda_environment(file: Path, base: Mapping[str, str]) -> dict[str, str]:
     hidden = ("PYTHONHOME", "PYTHONPATH")
     base = {name: base[name] for name in base if name not in hidden} | {"PYTHONNOUSERSITE": "1"}
 
+    text, local = _anchored(file)
+
     def create(folder: Path) -> None:
         tool = conda_tool()
         if not tool:
@@ -49,16 +59,34 @@ def conda_environment(file: Path, base: Mapping[str, str]) -> dict[str, str]:
                 "activate the solver's environment yourself and pass --set solver.conda=''."
             )
         log.info("Making the environment in %s. This happens once and takes a few minutes.", file)
-        shutil.copy(file, folder / "environment.yml")
+        (folder / "environment.yml").write_text(text, "utf-8")
         command = [tool, "env", "create", "-y", "-f", "environment.yml", "-p", str(folder / "env")]
         run_to_end(Path(tool).name, command, folder, base, folder / "create.log")
 
-    prefix = cached("conda", [file], create) / "env"
+    prefix = cached("conda", [file, *local], create) / "env"
     shell = subprocess.run(
         ["bash", "-c", _ACTIVATE, "bash", prefix], env=base, capture_output=True, check=True
     )
     env = dict(os.fsdecode(entry).split("=", 1) for entry in shell.stdout.split(b"\0") if entry)
     return env | {"PYTHONPATH": str(_client_folder())}
+
+
+def _anchored(file: Path, seen: tuple[Path, ...] = ()) -> tuple[str, list[str | Path]]:
+    """Its text for use in another folder, and what on this disk it has pip install."""
+    local: list[str | Path] = []
+
+    def anchor(entry: re.Match[str]) -> str:
+        path = (file.parent / Path(entry["path"]).expanduser()).resolve()
+        if not path.exists() or path in seen:
+            return entry[0]
+        if entry["option"] in ("-e", "--editable"):  # which is used in place
+            local.append(str(path))
+        else:
+            nested = _anchored(path, (*seen, path))[1] if entry["option"] else []
+            local.extend([path, *nested])
+        return entry["start"] + shlex.quote(str(path))
+
+    return _LOCAL.sub(anchor, file.read_text("utf-8")), local
 
 
 def _client_folder() -> Path:

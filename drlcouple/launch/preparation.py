@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from drlcouple.case.settings import Case
 from drlcouple.errors import Error
 from drlcouple.launch.cluster.hosts import find_hosts
+from drlcouple.launch.dependencies import Job, cached_result
 from drlcouple.launch.environment import solver_environment
 from drlcouple.launch.partners import bridge_variables, partner_cases, partner_launch
-from drlcouple.system.cache import cached
 from drlcouple.system.folders import check_links, entries, fresh_copy
 from drlcouple.system.processes import run_to_end
 
@@ -89,13 +89,15 @@ def prepare(case: Case, count: int, logs: Path, kept: Path | None = None) -> Rec
     if not template:
         solver, log_file = case.solver, logs / "prepare.log"
         template = case.path(solver.dir) if solver.dir else None
-        if solver.prepare:
-            template = _prepared(case, template, env, log_file)
+        stages, sources = [(case, env, "")], [template] if template else []
         for name, settings in solver.precice.partners.items() if solver.precice else ():
-            if settings.prepare:
-                template = _prepared(partners[name], template, own[name], log_file, settings.dir)
+            stages.append((partners[name], own[name], settings.dir))
+        for stage, variables, inside in stages:
+            if stage.solver.prepare:
+                template, read = _prepared(stage, template, variables, log_file, inside)
+                sources += [*read, *filter(Path.is_file, [case.folder / case.name])]
         if template and kept:
-            fresh_copy(template, partial := kept.with_name(f".{kept.name}.partial"))
+            fresh_copy(template, partial := kept.with_name(f".{kept.name}.partial"), sources)
             template = partial.rename(kept)
     if not (partners and template):
         return Recipe(case.words("command"), template, env)
@@ -106,21 +108,24 @@ def prepare(case: Case, count: int, logs: Path, kept: Path | None = None) -> Rec
 
 def _prepared(
     case: Case, source: Path | None, env: dict[str, str], log_file: Path, inside: str = ""
-) -> Path:
+) -> tuple[Path, list[Path]]:
+    """The folder, and the user's files that it was made from."""
     solver, command = case.solver, case.words("prepare")
     # The result outlives the run in the cache, so it must not lead into the run's copy.
     env = env | {name: case.original.expand(str(value)) for name, value in solver.env.items()}
-    inputs: list[str | Path] = [repr((solver.prepare, solver.ranks, solver.env, solver.build))]
-    inputs += [source] if source else []
-    inputs += [inside] if inside else []
-    inputs += [case.path(solver.conda)] if solver.conda else []
-    inputs += [path for glob in solver.inputs for path in case.matches("solver.inputs", glob)]
+    listed = [path for glob in solver.inputs for path in case.matches("solver.inputs", glob)]
     named = (Path(word) for word in command if word.startswith(f"{case.folder}{os.sep}"))
-    inputs += [path for path in named if path.exists()]
+    listed += [path for path in named if path.exists()]
+    copied = [source] if source else []
+    settings = [solver.prepare, solver.ranks, solver.env, solver.build, inside]
+    # An environment and an adapter each lie in a folder that is named after all that made them.
+    settings += [env.get("CONDA_PREFIX"), solver.build and env.get("CMAKE_PREFIX_PATH")]
+    words = [*command, *map(str, listed), *(env[name] for name in solver.env)]
 
     def make(folder: Path) -> None:
         log.info("Preparing the case. This is reused while its inputs are unchanged.")
         fresh_copy(source, folder)
         run_to_end("solver.prepare", command, folder / inside, env, log_file)
 
-    return cached("prepared", inputs, make)
+    job = Job(words, copied, env, case.folder)
+    return cached_result("prepared", job, [repr(settings), *copied, *listed], make)

@@ -7,10 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from drlcouple.case.reading import load_case
 from drlcouple.errors import Error
+from drlcouple.launch.preparation import prepare
 from drlcouple.system.cache import fingerprint
 from drlcouple.system.folders import copy_into, files_in, fresh_copy, remove_unchanged
-from running import SMALL, toy, train_on
+from running import SMALL, toy, train_on, write_case
 
 
 def lay_out(root, **tree):
@@ -93,6 +95,15 @@ def test_a_copy_is_as_private_as_its_source(public):
     for target, bits in {"out": 0o700, "home/beside": 0o755}.items():
         fresh_copy(public / "home/flow", public / target)
         assert mode(public / target) == bits
+
+
+def test_a_template_is_as_private_as_all_that_it_was_prepared_from(public, monkeypatch):
+    monkeypatch.setenv("DRLCOUPLE_CACHE", str(public / "cache"))
+    lay_out(public, case__flow__run=f"cat {public}/wing > mesh", wing="secret")
+    case = load_case(write_case(public / "case", "true", "dir = 'flow'\nprepare = 'sh run'"))
+    assert mode(prepare(case, 1, public, public / "first").template) == 0o755
+    (public / "wing").chmod(0o600)
+    assert mode(prepare(case, 1, public, public / "second").template) == 0o700
 
 
 def test_only_what_was_written_is_left_of_a_copy(tmp_path):
