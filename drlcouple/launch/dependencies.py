@@ -6,6 +6,7 @@ happens to be one costs a needless preparation, whereas one that was missed give
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import functools
 import glob
@@ -15,6 +16,7 @@ import os
 import re
 import sys
 import tempfile
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -220,4 +222,13 @@ def _listing(folder: Path) -> set[str]:
 
 def _text(file: Path) -> str:
     content = file.read_bytes() if file.stat().st_size < _TEXT_BYTES else b""
-    return "" if b"\0" in content else os.fsdecode(content)
+    if b"\0" in content:
+        return ""
+    if file.suffix == ".py":  # without its docstrings, which mention the case's other files
+        with contextlib.suppress(SyntaxError, RecursionError), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            for node in ast.walk(tree := ast.parse(content)):
+                if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+                    node.value.value = None
+            return ast.unparse(tree)
+    return os.fsdecode(content)
