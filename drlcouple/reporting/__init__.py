@@ -48,6 +48,7 @@ def _page(records: Sequence[RunRecords]) -> str:
         lstrip_blocks=True,
     )
     pages.filters |= {"number": tables.number, "duration": duration, "moment": tables.moment}
+    pages.filters["flaws"] = tables.flaws
     # Every experiment's first run comes before any one's second.
     turns = [(n, g, record) for g in groups for n, record in enumerate(g.records)]
     turns = [turn for turn in sorted(turns, key=lambda turn: turn[0]) if len(turn[2].validations)]

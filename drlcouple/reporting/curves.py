@@ -79,12 +79,14 @@ def ending_charts(groups: Sequence[Group]) -> list[Chart]:
     for end in ("terminated", "diverged", "lost"):
         if (ended := episodes["end"] == end.encode()).any() and not ended.all():
             charts.append(_share_chart(groups, end))
+    if episodes["short"].any():
+        charts.append(_share_chart(groups, "short"))
     return charts
 
 
 def _share_chart(groups: Sequence[Group], end: str) -> Chart:
     def ended(rows: Array) -> Array:
-        return np.asarray(rows["end"] == end.encode(), float)
+        return np.asarray(rows[end] if end == "short" else rows["end"] == end.encode(), float)
 
     axes = _chart(groups, lambda record: record.episodes, "total_steps", ended, scatter=False)
     axes.set_ylim(bottom=0)
@@ -106,8 +108,13 @@ def _pair(
             axes = _chart(groups, table, along, lambda rows: rows[column], exact=exact)
             if baseline:
                 _draw_baselines(axes, groups)
-            charts.append(Chart(f"{title}, by {name}", image(axes.figure)))
+            note = "×: with a diverged or short episode" if _crossed(axes) else ""
+            charts.append(Chart(f"{title}, by {name}", image(axes.figure), note))
     return charts
+
+
+def _crossed(axes: Any) -> bool:
+    return any(line.get_marker() == "x" for line in axes.lines)
 
 
 def _chart(
@@ -133,6 +140,9 @@ def _chart(
         series = [(rows[along] / unit, value(rows)) for rows in map(table, group.records)]
         series = [(x[np.isfinite(y)], y[np.isfinite(y)]) for x, y in series]
         _draw(axes, [(x, y) for x, y in series if len(x)], group.colour, exact, scatter)
+        for rows in map(table, group.records) if exact else ():  # of validations
+            if len(flawed := rows[rows["diverged"] + rows["short"] > 0]):
+                axes.plot(flawed[along] / unit, value(flawed), "x", color=group.colour, ms=8)
     axes.set_xlim(0, 1.01 * (end / unit or 1))
     return axes
 

@@ -16,7 +16,7 @@ from drlcouple.system.arrays import Array, Arrays
 from drlcouple.task.interface import Interface
 
 ENDS = ("truncated", "terminated", "diverged", "lost")
-_EPISODE_COLUMNS = ("return", "total_steps", "seconds", "steps", "end")
+_EPISODE_COLUMNS = ("return", "total_steps", "seconds", "steps", "end", "short")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,7 @@ class RunRecords:
     validations: Array
     interface: Interface | None  # None before the first step
     policy_steps: int
+    edition: str  # of the files that its policy was scored on; empty if unknown
     written: float  # when it last wrote
 
     @classmethod
@@ -44,6 +45,7 @@ class RunRecords:
             tables.read(folder, "validation"),
             facts.interface if facts else None,
             facts.steps if facts else 0,
+            facts.edition if facts else "",
             run.last_written(),
         )
 
@@ -55,9 +57,9 @@ class RunRecords:
         return self.run.header.case[table].get(key)
 
     @property
-    def code(self) -> list[bytes]:
-        """The Python files that the case names. Runs with different rewards are not seeds."""
-        return [file.read_bytes() for file in self.run.code_files().values() if file.exists()]
+    def changed_midway(self) -> bool:
+        """Whether it was resumed with a task or a solver that gave other returns."""
+        return any(self.run.folder.glob("validation-*.csv"))
 
     @property
     def steps(self) -> int:
@@ -74,11 +76,18 @@ class RunRecords:
     def validated(self, column: str) -> float | None:
         """From the validation whose policy was kept."""
         rows = self.validations[self.validations["total_steps"] == self.policy_steps]
-        rows = rows if len(rows) else np.sort(self.validations, order="return")
+        if not len(rows):
+            rows = self.validations
+            rows = rows[np.lexsort([rows["return"], -rows["diverged"]])]
         return float(rows[column][-1]) if len(rows) else None
 
     def ends(self) -> dict[str, int]:
         return {end: int((self.episodes["end"] == end.encode()).sum()) for end in ENDS}
+
+    @property
+    def short(self) -> int:
+        """How many training episodes were broken off before their limit."""
+        return int(self.episodes["short"].sum())
 
     def trajectory(self, side: str) -> Arrays:
         return trajectories.read(self.run.folder, side)

@@ -8,9 +8,12 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from drlcouple.reporting.curves import scored_episodes
-from drlcouple.reporting.groups import Group, settings, shown
+from drlcouple.reporting.groups import Group, interface, settings, shown
 from drlcouple.reporting.records import RunRecords
+from drlcouple.task.actions import Actions
 from drlcouple.wire.controls import read_controls
 
 _RECENT = 0.1  # of the episodes, which give the return at the end of training
@@ -56,6 +59,34 @@ def mean_returns(group: Group) -> list[str]:
     return [cell.replace("-", "−") for cell in cells]
 
 
+def flaws(record: RunRecords) -> str:
+    """Of the validation episodes of the policy that was kept."""
+    counts = {column: record.validated(column) for column in ("diverged", "short")}
+    return ", ".join(f"{count:.0f} {column}" for column, count in counts.items() if count)
+
+
+def baselines(groups: Sequence[Group]) -> dict[str, list[str]]:
+    """What the baseline held, with the labels of the groups in which it did."""
+    found: dict[str, list[str]] = {}
+    for group in groups:
+        for held in dict.fromkeys(filter(None, map(_held, group.records))):
+            found.setdefault(held, []).append(group.label)
+    return found
+
+
+def _held(record: RunRecords) -> str:
+    if not record.interface:
+        return ""
+    controls = read_controls(record.interface.controls)
+    actions = Actions(controls, False, None, record.setting("task", "neutral") or {})
+    parts = []
+    for name, value in actions.neutral.items():
+        low, high = (f"{bound(value):.7g}".replace("-", "−") for bound in (np.min, np.max))
+        text = f"{name} = {low}" if low == high else f"{name} between {low} and {high}"
+        parts.append(f"{text} (a guess: set task.neutral)" if name in actions.guessed else text)
+    return "; ".join(parts)
+
+
 def times(record: RunRecords) -> dict[str, Any] | None:
     """`shares` divides a solver's time. In async mode, updates go on beside the solvers."""
     summary = record.summary
@@ -78,22 +109,11 @@ def times(record: RunRecords) -> dict[str, Any] | None:
 
 
 def settings_rows(groups: Sequence[Group]) -> list[Row]:
-    return _rows(groups, lambda record: settings(record) | _interface(record))
+    return _rows(groups, lambda record: settings(record) | interface(record))
 
 
 def version_rows(groups: Sequence[Group]) -> list[Row]:
     return _rows(groups, lambda record: record.run.header.versions)
-
-
-def _interface(record: RunRecords) -> dict[str, Any]:
-    if not (interface := record.interface):
-        return {}
-    controls = read_controls(interface.controls)
-    return {
-        "control interval": interface.interval,
-        **{f"control {name}": repr(control) for name, control in controls.items()},
-        **{f"observed {part.name}": f"shape {part.shape}" for part in interface.spec.parts},
-    }
 
 
 def _rows(groups: Sequence[Group], values: Callable[[RunRecords], Mapping[str, Any]]) -> list[Row]:
@@ -105,7 +125,11 @@ def _rows(groups: Sequence[Group], values: Callable[[RunRecords], Mapping[str, A
         texts = [dict.fromkeys(shown(key, table.get(key)) for table in runs) for runs in tables]
         cells = [", ".join(filter(None, distinct)) for distinct in texts]
         if any(cells):
-            rows.append(Row(key, cells, len(set(cells)) > 1))
+            # Hidden values read alike, and may differ all the same.
+            given = [
+                [table.get(key) for table in runs if shown(key, table.get(key))] for runs in tables
+            ]
+            rows.append(Row(key, cells, len({frozenset(map(repr, one)) for one in given}) > 1))
     return rows
 
 

@@ -10,8 +10,9 @@ from matplotlib.ticker import MaxNLocator
 
 from drlcouple.reporting.drawing import GREY, Chart, image, new_axes
 from drlcouple.reporting.records import RunRecords
-from drlcouple.system.arrays import Array
+from drlcouple.system.arrays import Array, Arrays
 from drlcouple.task.observations import Pick
+from drlcouple.task.trajectories import OMITTED, STEPS
 
 _CHARTS = 16  # for one run
 _LINES = 4  # an array of more values than this is drawn as a map
@@ -26,6 +27,7 @@ class Traces(NamedTuple):
     charts: list[Chart]
     constant: list[str]
     omitted: list[str]
+    unrecorded: list[str]
 
 
 class _Panel(NamedTuple):
@@ -36,7 +38,8 @@ class _Panel(NamedTuple):
 
 def trace_charts(record: RunRecords, colour: str) -> Traces:
     panels, constant = [], []
-    for panel in _panels(record):
+    trajectories = {side: record.trajectory(side) for side in ("policy", "baseline")}
+    for panel in _panels(record, trajectories):
         first = next(iter(panel.sides.values()))[0]
         steady = all(np.array_equal(row, first) for rows in panel.sides.values() for row in rows)
         if steady and panel.kind == "signals":
@@ -48,12 +51,27 @@ def trace_charts(record: RunRecords, colour: str) -> Traces:
     for panel in panels[:_CHARTS]:
         single = all(array.ndim == 1 for array in panel.sides.values())
         charts.append(_lines(panel, interval, colour) if single else _maps(panel, interval))
-    return Traces(charts, constant, [panel.title for panel in panels[_CHARTS:]])
+    omitted = [panel.title for panel in panels[_CHARTS:]]
+    return Traces(charts, constant, omitted, _unrecorded(trajectories))
 
 
-def _panels(record: RunRecords) -> Iterator[_Panel]:
+def _title(key: str) -> str:
+    kind, _, name = key.partition("/")
+    return f"{kind[:-1].capitalize()} {name}"
+
+
+def _unrecorded(trajectories: dict[str, Arrays]) -> list[str]:
+    keys = {str(key) for columns in trajectories.values() for key in columns.get(OMITTED, ())}
+    cut = [
+        f"the {side}'s steps after {len(columns.get('rewards', ())):,}, of {int(columns[STEPS]):,}"
+        for side, columns in trajectories.items()
+        if STEPS in columns
+    ]
+    return [*map(_title, sorted(keys)), *cut]
+
+
+def _panels(record: RunRecords, trajectories: dict[str, Arrays]) -> Iterator[_Panel]:
     """The reward, the controls, then the signals: single numbers, such as drag, come first."""
-    trajectories = {side: record.trajectory(side) for side in ("policy", "baseline")}
     arrays = trajectories["baseline"] | trajectories["policy"]
     observed = {Pick(text).signal for text in record.interface.observe} if record.interface else ()
 
@@ -63,13 +81,14 @@ def _panels(record: RunRecords) -> Iterator[_Panel]:
         return order, arrays[key][0].size > 1, name not in observed, name
 
     # A reward that the solver sends is both a signal and the reward.
-    for key in sorted(arrays.keys() - {f"signals/{record.setting('task', 'reward')}"}, key=rank):
+    skipped = {f"signals/{record.setting('task', 'reward')}", OMITTED, STEPS}
+    for key in sorted(arrays.keys() - skipped, key=rank):
         sides = {
             side: np.where(np.isfinite(columns[key]), columns[key], np.nan).astype(np.float64)
             for side, columns in trajectories.items()
             if key in columns and columns[key].size
         }
-        kind, _, name = key.partition("/")
+        kind = key.partition("/")[0]
         if not sides:
             continue
         if kind == "rewards":
@@ -77,7 +96,7 @@ def _panels(record: RunRecords) -> Iterator[_Panel]:
             means = {side: array.reshape(len(array), -1).mean(1) for side, array in sides.items()}
             yield _Panel(kind, "Reward, the mean of the agents" if many else "Reward", means)
         else:
-            yield from _split(_Panel(kind, f"{kind[:-1].capitalize()} {name}", sides))
+            yield from _split(_Panel(kind, _title(key), sides))
 
 
 def _split(panel: _Panel) -> Iterator[_Panel]:

@@ -6,7 +6,9 @@ import shutil
 import statistics
 import subprocess
 import sys
+import tracemalloc
 from html.parser import HTMLParser
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -15,6 +17,9 @@ import pytest
 import drlcouple
 from drlcouple.reporting import curves, traces
 from drlcouple.reporting.records import RunRecords
+from drlcouple.store import trajectories
+from drlcouple.task.episode import Plan
+from drlcouple.task.trajectories import Trajectories
 from running import python, rows, toy, train_on
 
 SMALL = {"solver__count": 1, "agent__steps": 40, "agent__rollout_steps": 10, "agent__hidden": [4]}
@@ -112,7 +117,7 @@ def test_users_text_stays_text_and_the_environment_stays_private(tmp_path):
         "    e.params[name]\n"
         "    while e.exchange({name: [random.random()] * 6, 'reward': 1}): pass"
     )
-    keys = {"solver__env": {"KEY": "hunter2"}, "task__params": {NASTY: NASTY}}
+    keys = {"solver__env": {"KEY": "hunter2", "PIN": 918273645}, "task__params": {NASTY: NASTY}}
     keys |= SMALL | {"task__per_agent": True, "task__episode_steps": 5}
     run = train_on(python(solver, NASTY), tmp_path / NASTY, **keys)
     code = "import drlcouple, sys; drlcouple.report(sys.argv[1]); assert 'torch' not in sys.modules"
@@ -121,7 +126,7 @@ def test_users_text_stays_text_and_the_environment_stays_private(tmp_path):
     assert {f"Control {NASTY}", f"Signal {NASTY}"} < page.images.keys()
     assert len(page.cells(NASTY)) == 3
     assert json.loads(page.cells("task.params")[0][0]) == {NASTY: NASTY}
-    assert "script" not in page.tags and "hunter2" not in page.text
+    assert "script" not in page.tags and "hunter2" not in page.text and "918273645" not in page.text
 
 
 def test_a_partners_environment_stays_private_too(copy):
@@ -158,8 +163,8 @@ def test_where_episodes_never_end_the_reward_is_drawn(tmp_path):
 
 
 def test_a_million_episodes_make_a_small_page(copy):
-    block = "0,0,5,-1,truncated,{0},{0},0\n" * 998 + "0,0,2,-9,diverged,{0},{0},0\n"
-    block += "0,0,1,1e9,lost,{0},{0},0\n"
+    block = "0,0,5,-1,truncated,{0},{0},0,0\n" * 998 + "0,0,2,-9,diverged,{0},{0},0,0\n"
+    block += "0,0,1,1e9,lost,{0},{0},0,0\n"
     header = (copy / "episodes.csv").read_text().splitlines(keepends=True)[0]
     (copy / "episodes.csv").write_text(header + "".join(map(block.format, range(1000))))
     file = drlcouple.report(copy)
@@ -210,3 +215,36 @@ def test_only_a_page_is_ever_overwritten(copy):
         drlcouple.report(copy, out=copy / "episodes.csv")
     with pytest.raises(drlcouple.Error, match="is not a run folder"):
         drlcouple.report(copy.parent)
+
+
+def test_the_page_tells_what_the_baseline_held_and_marks_blow_ups_and_short_episodes(copy):
+    steps = RunRecords.read(copy, "").policy_steps
+    validations = (
+        f"total_steps,return,baseline_return,seconds,diverged,short\n{steps},-1,-2,1,2,3\n"
+    )
+    (copy / "validation.csv").write_text(validations)
+    with (copy / "episodes.csv").open("a") as file:
+        file.write("8,0,2,-9,terminated,42,9,0,1\n")
+    results, ends, _ = (page := Page(drlcouple.report(copy))).cells("copy")
+    assert results[-1] == "2 diverged, 3 short" and ends[1:] == ["8", "1", "0", "0", "1"]
+    assert "×: with a diverged or short episode" in page.text
+    assert "The baseline holds u = 4" in page.text
+
+
+def test_a_validations_record_is_bounded_and_the_page_says_what_it_lacks(copy):
+    plan = Plan("validate", (0, 0), 10**9)
+    record, episode = Trajectories([plan], 4096), SimpleNamespace(plan=plan)
+    signals = {f"line{n}": np.ones(4096) for n in range(20)} | {"field": np.ones(5000)}
+    signals |= {f"x{n}": np.zeros(()) for n in range(100)}
+    tracemalloc.start()
+    for number in range(2000):
+        step = {"decision": SimpleNamespace(controls={"u": np.ones(1)}), "reward": np.ones(1)}
+        growing = {"front": np.ones(number % 3)}
+        record.stepped(episode, SimpleNamespace(signals=signals | growing, **step))
+    columns, peak = record.columns(plan), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6 and 1000 < len(columns["signals/x0"]) == len(columns["rewards"]) < 2000
+    trajectories.write(copy, "policy", columns)
+    text = Page(drlcouple.report(copy)).text
+    assert "eval --save does: Signal field; Signal front; Signal line0; " in text
+    assert f"the policy's steps after {len(columns['rewards']):,}, of 2,000." in text
