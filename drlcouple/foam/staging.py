@@ -88,7 +88,7 @@ def made_ready(setup: Path, parts: Sequence[Path], env: Mapping[str, str]) -> Pa
             raise Error(f"solver.prepare names {part}, which does not exist")
     inputs: list[str | Path] = [Path(__file__), env.get("WM_PROJECT_DIR", ""), setup]
     inputs += [*(part.name for part in parts), *parts]
-    return cached_result("openfoam", Job(_TOOLS, [setup, *parts], env), inputs, make)[0]
+    return cached_result("openfoam", Job(_TOOLS, [setup, *parts], env), inputs, make)
 
 
 def _check_logs(case: Path) -> None:

@@ -69,7 +69,7 @@ def build(name: str, env: Mapping[str, str], prefix: Path | None = None) -> dict
         # Every adapter has the C client compiled into it.
         inputs: list[str | Path] = [adapters / "c", adapters / name, *_describe_installation(env)]
         job = Job([env[flags] for flags in _FLAGS if flags in env], [], env)
-        prefix = cached_result(f"adapter-{name}", job, [Path(__file__), *inputs], install)[0]
+        prefix = cached_result(f"adapter-{name}", job, [Path(__file__), *inputs], install)
     else:
         prefix = prefix.resolve()
         install(prefix)

@@ -28,7 +28,7 @@ from drlcouple.system.folders import belongs, files_in
 _TEXT_BYTES = 1 << 18  # larger files hold meshes and fields, and name nothing
 _HASHED_BYTES = 1 << 26  # larger ones are known by their size and date
 _FILES_ELSEWHERE = 10_000  # of one folder outside the case, which may be a whole file system
-_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc", "/opt")
+_SYSTEM = (sys.prefix, sys.base_prefix, "/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc", "/opt")
 _VOLATILE = re.compile(r"/(proc|sys|dev(?!/shm/)|run(?!/media/))(/|$)")
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
 _OF_THE_SHELL = {"PWD", "OLDPWD", "SHLVL", "TMPDIR", "_", *_SEARCH_PATHS}
@@ -55,41 +55,50 @@ class Job:
 
 def cached_result(
     kind: str, job: Job, inputs: Iterable[str | Path], make: Callable[[Path], None]
-) -> tuple[Path, list[Path]]:
-    """Like `cached`, until something that `job` names changes. Also gives the user's files in it.
-
-    A file that the job created outside its copy, such as a log, is no input while it is as the job
-    left it.
-    """
-    outputs = cache_root() / kind / "outputs"
-
-    def mark(file: Path) -> Path:
-        return outputs / fingerprint(map(str, [*job.words, job.home, *job.copied[-1:], file]))
-
-    before, read = _Search(job), {}
-    for file, stamp in before.files.items():
-        if stamp and not (mark(file).exists() and mark(file).read_text() == stamp):
-            read[file] = stamp
+) -> Path:
+    """Like `cached`, until something that `job` names changes."""
+    search = _Search(job)
+    read = _inputs(job, search)
 
     def make_and_note(folder: Path) -> None:
         try:
             make(folder)
         finally:
-            outputs.mkdir(exist_ok=True)
             for file, stamp in _Search(job).files.items():
                 if file not in read and not _is_installed(file, job):
-                    mark(file).write_text(stamp)
+                    _mark(job, file).parent.mkdir(0o700, exist_ok=True)
+                    _mark(job, file).write_text(stamp)
 
     # A case that was moved or copied is prepared alike.
     named = [f"{str(file).removeprefix(f'{job.home}/')} {stamp}" for file, stamp in read.items()]
-    named += [f"{name}={job.env[name]}" for name in before.variables]
-    folder = cached(kind, [*inputs, *sorted(named)], make_and_note)
-    return folder, [file for file in [*before.copied, *read] if not _is_installed(file, job)]
+    named += [f"{name}={job.env[name]}" for name in search.variables]
+    return cached(kind, [*inputs, *sorted(named)], make_and_note)
+
+
+def users_files(job: Job) -> list[Path]:
+    """Those that it copies or names, without installed software."""
+    search = _Search(job)
+    return [*search.copied, *(f for f in _inputs(job, search) if not _is_installed(f, job))]
+
+
+def _inputs(job: Job, search: _Search) -> dict[Path, str]:
+    """A file that the job created outside its copy is none, while it is as the job left it."""
+
+    def is_output(file: Path, stamp: str) -> bool:
+        return (mark := _mark(job, file)).exists() and mark.read_text() == stamp
+
+    return {f: stamp for f, stamp in search.files.items() if stamp and not is_output(f, stamp)}
+
+
+def _mark(job: Job, file: Path) -> Path:
+    """To another case, the same file may be an input."""
+    owner = [job.home, *job.words] if job.home else job.copied[-1:]
+    return cache_root() / "outputs" / fingerprint(map(str, [*owner, file]))
 
 
 def _is_installed(path: Path, job: Job) -> bool:
     """Such software is known by its dates, and is not searched for further names."""
-    homes = [cache_root(), Path(__file__).parents[1], sys.prefix, sys.base_prefix, *_SYSTEM]
+    homes: list[str | Path] = [cache_root(), Path(__file__).parents[1], *_SYSTEM]
     homes += filter(None, map(job.env.get, ("CONDA_PREFIX", "WM_PROJECT_DIR")))
     # A case may itself lie in one of these.
     others = (home for home in homes if not (job.home and job.home.is_relative_to(home)))

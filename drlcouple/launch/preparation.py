@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from drlcouple.case.settings import Case
 from drlcouple.errors import Error
 from drlcouple.launch.cluster.hosts import find_hosts
-from drlcouple.launch.dependencies import Job, cached_result
+from drlcouple.launch.dependencies import Job, cached_result, users_files
 from drlcouple.launch.environment import solver_environment
 from drlcouple.launch.partners import bridge_variables, partner_cases, partner_launch
 from drlcouple.system.folders import check_links, entries, fresh_copy
@@ -89,14 +90,15 @@ def prepare(case: Case, count: int, logs: Path, kept: Path | None = None) -> Rec
     if not template:
         solver, log_file = case.solver, logs / "prepare.log"
         template = case.path(solver.dir) if solver.dir else None
-        stages, sources = [(case, env, "")], [template] if template else []
+        if solver.prepare:
+            template = _prepared(case, template, env, log_file)
         for name, settings in solver.precice.partners.items() if solver.precice else ():
-            stages.append((partners[name], own[name], settings.dir))
-        for stage, variables, inside in stages:
-            if stage.solver.prepare:
-                template, read = _prepared(stage, template, variables, log_file, inside)
-                sources += [*read, *filter(Path.is_file, [case.folder / case.name])]
+            if settings.prepare:
+                template = _prepared(partners[name], template, own[name], log_file, settings.dir)
         if template and kept:
+            sources = [case.path(solver.dir)] if solver.dir else []
+            if read := read_in_preparing(case):  # from any of which it may have made public files
+                sources += [*read, *filter(Path.is_file, [case.folder / case.name])]
             fresh_copy(template, partial := kept.with_name(f".{kept.name}.partial"), sources)
             template = partial.rename(kept)
     if not (partners and template):
@@ -106,26 +108,36 @@ def prepare(case: Case, count: int, logs: Path, kept: Path | None = None) -> Rec
     return Recipe(case.words("command"), None, env, template)
 
 
+def read_in_preparing(case: Case) -> list[Path]:
+    """The user's files that `prepare` depends on, a partner's included."""
+    source = case.path(case.solver.dir) if case.solver.dir else None
+    stages = (stage for stage in (case, *partner_cases(case).values()) if stage.solver.prepare)
+    return [file for stage in stages for file in users_files(_job(stage, source, os.environ))]
+
+
+def _job(case: Case, source: Path | None, env: Mapping[str, str]) -> Job:
+    # The result outlives the run in the cache, so it must not lead into the run's copy.
+    own = {name: case.original.expand(str(value)) for name, value in case.solver.env.items()}
+    listed = (str(path) for glob in case.solver.inputs for path in case.found(glob))
+    words = [*case.words("prepare"), *listed, *own.values()]
+    return Job(words, [source] if source else [], {**env, **own}, case.folder)
+
+
 def _prepared(
     case: Case, source: Path | None, env: dict[str, str], log_file: Path, inside: str = ""
-) -> tuple[Path, list[Path]]:
-    """The folder, and the user's files that it was made from."""
-    solver, command = case.solver, case.words("prepare")
-    # The result outlives the run in the cache, so it must not lead into the run's copy.
-    env = env | {name: case.original.expand(str(value)) for name, value in solver.env.items()}
-    listed = [path for glob in solver.inputs for path in case.matches("solver.inputs", glob)]
-    named = (Path(word) for word in command if word.startswith(f"{case.folder}{os.sep}"))
-    listed += [path for path in named if path.exists()]
-    copied = [source] if source else []
-    settings = [solver.prepare, solver.ranks, solver.env, solver.build, inside]
+) -> Path:
+    solver, command, job = case.solver, case.words("prepare"), _job(case, source, env)
+    settings = solver.prepare, solver.ranks, solver.env, solver.build, inside
     # An environment and an adapter each lie in a folder that is named after all that made them.
-    settings += [env.get("CONDA_PREFIX"), solver.build and env.get("CMAKE_PREFIX_PATH")]
-    words = [*command, *map(str, listed), *(env[name] for name in solver.env)]
+    tools = env.get("CONDA_PREFIX"), solver.build and env.get("CMAKE_PREFIX_PATH")
+    inputs: list[str | Path] = [repr((settings, tools)), *job.copied]
+    inputs += [path for glob in solver.inputs for path in case.matches("solver.inputs", glob)]
+    named = (Path(word) for word in command if word.startswith(f"{case.folder}{os.sep}"))
+    inputs += [path for path in named if path.exists()]
 
     def make(folder: Path) -> None:
         log.info("Preparing the case. This is reused while its inputs are unchanged.")
         fresh_copy(source, folder)
-        run_to_end("solver.prepare", command, folder / inside, env, log_file)
+        run_to_end("solver.prepare", command, folder / inside, job.env, log_file)
 
-    job = Job(words, copied, env, case.folder)
-    return cached_result("prepared", job, [repr(settings), *copied, *listed], make)
+    return cached_result("prepared", job, inputs, make)

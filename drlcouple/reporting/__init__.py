@@ -16,6 +16,7 @@ from drlcouple.reporting.groups import group, settings
 from drlcouple.reporting.records import ENDS, RunRecords
 from drlcouple.reporting.traces import trace_charts
 from drlcouple.system.files import output_file, write_atomically
+from drlcouple.system.folders import RUN_FILE, allowed_in
 from drlcouple.system.wording import duration
 
 _TRACED_RUNS = 12
@@ -34,7 +35,8 @@ def write_report(runs: Sequence[Path], out: Path | None = None) -> Path:
         for folder, path in zip(folders, paths, strict=True)
     ]
     out = output_file(out, runs[0] / "report.html")
-    write_atomically(out, _page(records).encode(errors="replace"))  # paths need not be UTF-8
+    page = _page(records).encode(errors="replace")  # paths need not be UTF-8
+    write_atomically(out, page, allowed_in(out.parent, [run / RUN_FILE for run in runs]))
     return out
 
 

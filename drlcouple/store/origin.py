@@ -13,6 +13,7 @@ import msgspec
 from drlcouple.case.needs import Files, place_of, solver_files, task_files
 from drlcouple.case.settings import Case
 from drlcouple.launch.partners import partner_cases
+from drlcouple.launch.preparation import read_in_preparing
 from drlcouple.store import jsonfile
 from drlcouple.system.cache import fingerprint
 from drlcouple.system.folders import files_in
@@ -62,6 +63,8 @@ def _prepared_from(case: Case) -> list[Path]:
     paths += [path for glob in case.solver.inputs for path in case.found(glob)]
     for solver in (case, *partner_cases(case).values()):
         paths += [Path(w) for w in solver.words("prepare") if w.startswith(f"{case.folder}/")]
+    # What lies elsewhere depends on the shell that asks, which may differ on resuming.
+    paths += [file for file in read_in_preparing(case) if file.is_relative_to(case.folder)]
     files = (file for path in paths for file in (files_in(path) if path.is_dir() else [path]))
     return [file for file in files if file.is_file()]
 

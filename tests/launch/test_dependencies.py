@@ -6,8 +6,10 @@ import os
 import pytest
 
 from drlcouple.case.reading import load_case
+from drlcouple.errors import Error
 from drlcouple.launch import conda
 from drlcouple.launch.preparation import prepare
+from running import SMALL, toy, train_on, write_case
 
 PYTHON = "{python} -B {case}/make.py"
 WRITE = "\nopen('mesh', 'w').write(str(size))"
@@ -121,3 +123,13 @@ def test_pips_local_requirements_belong_to_the_environment(case, monkeypatch):
         prefixes.append(conda.conda_environment(file, os.environ)["CONDA_PREFIX"])
     assert prefixes[0] == prefixes[1] != prefixes[2]
     assert f"- -r {case}/a.txt" in (type(case)(prefixes[0]).parent / "environment.yml").read_text()
+
+
+def test_resuming_names_an_edit_to_what_the_preparation_imported(case):
+    (case / "make.py").write_text(f"from cells import size{WRITE}")
+    (case / "cells.py").write_text("size = 1")
+    write_case(case, toy("Drift"), f"prepare = '{PYTHON}'")
+    run = train_on(toy("Drift"), case / "run", case=case, **SMALL)
+    (case / "cells.py").write_text("size = 2")
+    with pytest.raises(Error, match=r"cells\.py"):
+        train_on(toy("Drift"), run, case=case, resume=True, agent__steps=50)

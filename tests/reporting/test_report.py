@@ -248,3 +248,8 @@ def test_a_validations_record_is_bounded_and_the_page_says_what_it_lacks(copy):
     text = Page(drlcouple.report(copy)).text
     assert "eval --save does: Signal field; Signal front; Signal line0; " in text
     assert f"the policy's steps after {len(columns['rewards']):,}, of 2,000." in text
+
+
+def test_the_page_is_as_private_as_the_settings_that_it_shows(copy):
+    (copy / "run.json").chmod(0o600)
+    assert drlcouple.report(copy).stat().st_mode & 0o777 == 0o600
