@@ -84,7 +84,10 @@ def for_agents(controls: Mapping[str, Control], agents: int) -> dict[str, Contro
         if shape == control.shape:
             resized[name] = control
             continue
-        own = {"bounds": [control.low, control.high], "a neutral value": [control.neutral]}
+        own: dict[str, list[Array | None]] = {
+            "bounds": [control.low, control.high],
+            "a neutral value": [control.neutral],
+        }
         for what, arrays in own.items():
             if not all(rows is None or alike(rows) for rows in arrays):
                 raise Error(

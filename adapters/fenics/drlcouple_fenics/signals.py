@@ -31,6 +31,7 @@ class Probes:
         self._shape = (len(given), *function.function_space.value_shape)
 
     def __call__(self) -> NDArray[Any]:
+        self._function.x.scatter_forward()  # a cell reads ghost values, which a solve leaves stale
         values = np.zeros(self._shape, self._function.dtype)
         found = self._function.eval(self._points, self._cells)
         values[self._mine] = found.reshape(-1, *self._shape[1:])
@@ -85,9 +86,12 @@ class Functional:
                 "a functional is a UFL integral with no test or trial function, such as p * ds"
             )
         self._forms = fem.form(forms)
+        self._functions = list(dict.fromkeys(c for f in forms for c in f.coefficients()))
         self._shape = (len(forms),) if isinstance(form, list) else ()
 
     def __call__(self) -> NDArray[Any]:
+        for function in self._functions:
+            function.x.scatter_forward()
         values = np.array([fem.assemble_scalar(form) for form in self._forms])
         self._forms[0].mesh.comm.Allreduce(MPI.IN_PLACE, values)
         return values.reshape(self._shape)

@@ -1,5 +1,6 @@
 """Heat in the unit square, with every kind of signal and control."""
 
+import numpy as np
 import ufl
 from dolfinx import fem, mesh
 from dolfinx.fem.petsc import LinearProblem
@@ -43,6 +44,10 @@ labels = fem.Function(fem.functionspace(square, ("DG", 0)))
 labels.interpolate(lambda x: x[0] + 10 * x[1])
 pressure = 4 * ufl.SpatialCoordinate(square)[0]
 
+stale = [fem.Function(V), fem.Function(V)]  # with ghosts that were never updated
+for function in stale:
+    function.x.array[: V.dofmap.index_map.size_local] = 1
+
 wall_control = coupling.NodalControl(wall, left_dofs, -1, 1)
 supply = coupling.Functional(source * ufl.dx(domain=square))
 controls = {
@@ -67,6 +72,8 @@ signals = {
     "push": coupling.Probes(push, [[0.25, 0]]),
     "velocity": coupling.Probes(velocity, [[0.1, 0.2], [0.5, 0.5], [1, 1]]),
     "labels": coupling.Probes(labels, [[i / 6, j / 6] for i in range(7) for j in range(7)]),
+    "stale_probes": coupling.Probes(stale[0], np.random.default_rng(0).random((50, 2))),
+    "stale_integral": coupling.Functional(stale[1] * ufl.dx),
     "force": coupling.Force(velocity, pressure, 0.3, on_floor),
     "drag": coupling.Force(velocity, pressure, 0.3, on_floor, direction=(2, 0)),
 }

@@ -104,6 +104,11 @@ def test_probes_and_forces_of_poiseuille_flow(record):
     assert_allclose(signals["drag"], 0.6)
 
 
+def test_signals_do_not_read_stale_ghosts(record):
+    for name in ("stale_probes", "stale_integral"):
+        assert_allclose(record["first"][0].arrays[name], 1)
+
+
 def test_the_seed_picks_the_start_and_replay_is_exact(record):
     assert_array_equal(record["first"][0].arrays["heat"], 0)
     assert_array_equal(record["other"][0].arrays["heat"], 5)
