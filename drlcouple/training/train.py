@@ -18,7 +18,7 @@ from drlcouple.launch.launcher import make_launcher
 from drlcouple.launch.preparation import check_paths, solver_count
 from drlcouple.learning.learner import Learner
 from drlcouple.server.startup import collecting
-from drlcouple.store import summary
+from drlcouple.store import checkpoint, summary
 from drlcouple.store.folder import claimed, new_folder
 from drlcouple.store.journal import Journal
 from drlcouple.store.origin import SCRIPTS, TASK, TEMPLATE, Origin, Sources, sources
@@ -66,6 +66,7 @@ def train(
     if resume and out and Run.begun(out):
         with claimed(out, reuse=True):
             run = Run(out)
+            checkpoint.recover(run.folder)
             adopt(run, resumption(run, case, overrides, init_from, take_edits), launch)
             _train(run, launch)
         return run
