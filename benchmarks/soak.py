@@ -147,7 +147,8 @@ def sound_rows(run: Path) -> list[dict[str, str]]:
         rows = list(csv.DictReader(file))
     assert all(None not in (*row, *row.values()) for row in rows), "a row is torn"
     assert [int(row["episode"]) for row in rows] == list(range(len(rows)))
-    assert len({(row["solver"], row["seed"]) for row in rows}) == len(rows), "a row is repeated"
+    played = [(row["solver"], row["seed"]) for row in rows if row["end"] != "lost"]
+    assert len(set(played)) == len(played), "a row is repeated"
     for name in ("total_steps", "seconds"):
         values = [float(row[name]) for row in rows]
         assert values == sorted(values), f"{name} goes back"

@@ -62,7 +62,7 @@ def _run(case: Case, task: Task, seconds: float, logs: Path) -> Experiment:
             # The one solver gets the threads that it would have in training, to be timed fairly.
             launcher = make_launcher(case, solver_count(case), folder, logs, "check")
         with collecting(case, task, 1, launcher) as collector:
-            collector.failures.warnings_left = 0  # the findings describe failed episodes
+            collector.failures.warnings.left = 0  # the findings describe failed episodes
             horizon = trial_horizon(case.task.episode_steps, 0)
             experiment = Experiment(Player(collector, case.agent.seed, horizon), seconds)
             experiment.run()

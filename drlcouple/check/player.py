@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Sequence
 
 from drlcouple.check.traces import REWARD, Key, Row, Trace
+from drlcouple.errors import Error
 from drlcouple.server.collector import Collector
 from drlcouple.system.arrays import Array, Arrays
 from drlcouple.task.ends import Ending
@@ -71,13 +73,18 @@ class Player(Listener):
 
     def ended(self, episode: Episode, ending: Ending) -> None:
         trace, cause = self._trace, ending.cause
-        if ending.again and not ending.end:  # the solver left, and the next is offered the episode
+        solvers = self._collector.solvers
+        if cause.kind == "refused":
+            raise Error(solvers.supervisor.describe(solvers.slots[episode.slot], cause.text))
+        usual = cause.kind == "excused" and solvers.slots[episode.slot].peer
+        if ending.again and (usual or not ending.end):  # it tells nothing, so it is played again
+            trace.steps, trace.step_seconds = 0, []
             trace.gaps, trace.extents, trace.rows = [], {}, None if trace.rows is None else []
+            self._peer = None if usual else self._peer
             trace.restart_reason = cause.text if cause.kind == "left" else ""
             return
         trace.end, self._asked = ending.end or "cut", time.monotonic()
         if trace.failed:
             trace.cause, self._peer = cause.text, None
-            solvers = self._collector.solvers
             trace.log = solvers.supervisor.log_tail(solvers.slots[episode.slot])
-            trace.bad_reward = cause.not_finite == (self.task.settings.reward,)
+            trace.bad_reward = cause.sizes == {self.task.settings.reward: math.inf}

@@ -11,6 +11,7 @@ from drlcouple.cli import cases, cluster, policies, solvers, training
 from drlcouple.errors import Error
 from drlcouple.system.interrupts import Stopped, stop_on_signals
 from drlcouple.system.messages import show_messages
+from drlcouple.system.wording import printable
 
 
 @click.group(
@@ -28,7 +29,7 @@ def main() -> None:
     try:
         commands()
     except (Error, OSError) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(printable(f"Error: {error}"))
     except Stopped as stopped:
         print(f"Stopped by {signal.Signals(stopped.number).name}.", file=sys.stderr)
         sys.exit(128 + stopped.number)

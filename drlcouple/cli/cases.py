@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from drlcouple.cli.options import PATH, SET, overrides
+from drlcouple.system.wording import printable
 
 
 @click.command()
@@ -74,7 +75,7 @@ def check(case: Path, seconds: float, whole: bool, assignments: tuple[str, ...])
 
     loaded = load_case(case, overrides(assignments, {}), learning=False)
     result = check_case(loaded, math.inf if whole else seconds)
-    click.echo(f"\n{result.text}")
+    click.echo(printable(f"\n{result.text}"))
     levels = {finding.level for finding in result.findings}
     sys.exit(1 if "fault" in levels else 3 if "unsure" in levels else 0)
 

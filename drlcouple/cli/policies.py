@@ -14,6 +14,7 @@ import click
 from drlcouple import api
 from drlcouple.cli.options import COUNT, PATH, SET, overrides
 from drlcouple.system.messages import show_messages
+from drlcouple.system.wording import printable
 
 _LAST = click.option("--last", is_flag=True, help="Use the last policy rather than the best.")
 
@@ -55,7 +56,10 @@ def evaluate(as_json: bool, assignments: tuple[str, ...], **options: Any) -> Non
     """Compare the policy of RUN with no control, on test episodes."""
     show_messages(stdout_is_data=as_json)
     result = api.evaluate(**options, overrides=overrides(assignments, {}))
-    click.echo(json.dumps(result, indent=2) if as_json else _table(result) + _designs(result))
+    if as_json:
+        click.echo(json.dumps(result, indent=2))
+    else:
+        click.echo(printable(_table(result) + _designs(result)))
 
 
 def _designs(result: dict[str, Any]) -> str:
@@ -71,6 +75,14 @@ def _designs(result: dict[str, Any]) -> str:
     return "\n".join(["\n\nThe policy's designs:", *lines])
 
 
+def _mark(episode: dict[str, Any]) -> str:
+    """For an episode that did not run to its limit."""
+    if episode["end"] == "truncated" and not episode["short"]:
+        return ""
+    how = "short" if episode["end"] == "truncated" else episode["end"]
+    return f" ({how} at step {episode['steps']})"
+
+
 def _table(result: dict[str, Any]) -> str:
     baseline = {key: result[f"baseline_{key}"] for key in ("return", "episodes")}
     sides = [("policy", result), ("baseline", baseline)]
@@ -78,10 +90,7 @@ def _table(result: dict[str, Any]) -> str:
         sides.append((",".join(f"{n}={v:.10g}" for n, v in side["controls"].items()), side))
     columns = [["seed", *(str(episode["seed"]) for episode in result["episodes"]), "mean"]]
     for title, side in sides:
-        cells = [
-            f"{episode['return']:.5g}" + " (diverged)" * (episode["end"] == "diverged")
-            for episode in side["episodes"]
-        ]
+        cells = [f"{episode['return']:.5g}{_mark(episode)}" for episode in side["episodes"]]
         columns.append([title, *cells, f"{side['return']:.5g}"])
     widths = [max(10, *map(len, column)) for column in columns]
     return "\n".join("  ".join(map(str.rjust, row, widths)) for row in zip(*columns, strict=True))

@@ -14,9 +14,12 @@ from typing import Any, Literal
 import numpy as np
 from msgspec.structs import replace
 
+from drlcouple.agent.rewards import RewardRange
 from drlcouple.case.reading import load_case, overridden
 from drlcouple.case.settings import Case
 from drlcouple.errors import Error
+from drlcouple.evaluation.designs import LastDesigns
+from drlcouple.evaluation.starts import Starts, warn_of_repeats
 from drlcouple.launch.launcher import make_launcher
 from drlcouple.launch.preparation import capacity, solver_count
 from drlcouple.learning.frozen import refuse_changes
@@ -25,11 +28,11 @@ from drlcouple.server.startup import collecting
 from drlcouple.server.trial import Trial, trial_horizon
 from drlcouple.store.run import Run, template_serves
 from drlcouple.system.processes import scratch_folder
-from drlcouple.task.design import DesignTask, ValuedDesign
-from drlcouple.task.ends import Ending
-from drlcouple.task.episode import BASELINE, Constant, Controller, Episode, Plan
+from drlcouple.task.design import DesignTask
+from drlcouple.task.episode import BASELINE, Constant, Controller, Plan
 from drlcouple.task.kinds import make_task
 from drlcouple.task.listeners import Listener
+from drlcouple.task.scores import Result, Scorer
 from drlcouple.task.task import Task
 from drlcouple.task.trajectories import Trajectories
 
@@ -37,31 +40,6 @@ _EPISODES = 4
 _WRITING_SECONDS = 3600  # for the fields of the last episode
 
 log = logging.getLogger(__name__)
-
-
-class _LastDesigns(Listener):
-    """Each episode's, as its entry of the result has it. A diverged one has none."""
-
-    def __init__(self, task: DesignTask) -> None:
-        self._task = task
-        self.found: dict[Plan, dict[str, Any]] = {}
-
-    def ended(self, episode: Episode, ending: Ending) -> None:
-        self.found[episode.plan] = entry = dict.fromkeys(ValuedDesign._fields)
-        if ending.healthy and episode.steps:
-            last = self._task.valued(episode, episode.latest)
-            entry |= last._asdict()
-            entry["design"] = {name: array.tolist() for name, array in last.design.items()}
-
-    def add_to(self, outcome: dict[str, Any], plans: Sequence[Plan]) -> None:
-        """Also the side's own design, if its episodes agree."""
-        found = [self.found[plan] for plan in plans]
-        for episode, entry in zip(outcome["episodes"], found, strict=True):
-            episode |= entry
-        agree = all(entry["design"] == found[0]["design"] for entry in found)
-        outcome["design"] = found[0]["design"] if agree else None
-        values = [entry["value"] for entry in found]
-        outcome["value"] = None if None in values else statistics.fmean(values)
 
 
 def evaluate(
@@ -119,34 +97,33 @@ def evaluate(
     }
     every = list(itertools.chain(*plans.values()))
     trajectories = Trajectories(every if save else ())
-    designs = _LastDesigns(task) if isinstance(task, DesignTask) else None
+    designs = LastDesigns(task) if isinstance(task, DesignTask) else None
     kept = stored.template if not other and template_serves(stored, played) else None
-    trial = _play(played, task, every, filter(None, [trajectories, designs]), stored.logs, kept)
+    starts = Starts()
+    listeners = filter(None, [trajectories, starts, designs])
+    waits = checkpoint.facts.waits if played.solver == own.solver else {}
+    trial = _play(played, task, every, listeners, stored.logs, kept, waits)
     for (name, number), folder in folders.items():
         columns: dict[str, Any] = trajectories.columns(plans[name][number])
         np.savez(folder / "trajectory.npz", **columns)
 
+    longest = checkpoint.facts.longest_episode if not other else 0
+    scorer = Scorer(played.task.episode_steps, longest, map(trial.result, every))
     result: dict[str, Any] = {"policy_steps": checkpoint.facts.steps}
-    cut, alike = False, len(numbers) > 1 and not played.task.one_step
-    for name, controller in sides.items():
-        ran = trial.endings(controller)
-        outcome = _outcome(ran, trial.returns(controller, actor.scaling.range))
+    for name, side in plans.items():
+        outcome = _outcome(map(trial.result, side), scorer, actor.scaling.range)
         if designs:
-            designs.add_to(outcome, plans[name])
+            designs.add_to(outcome, side)
         if name in held:
             controls = {"controls": dict(held[name].values)}
             result.setdefault("constants", []).append(controls | outcome)
         else:
             prefix = "baseline_" if name == "baseline" else ""
             result |= {prefix + key: outcome[key] for key in outcome}
-        cut |= any(ending.steps == horizon for ending in ran)
-        alike &= len({episode["return"] for episode in outcome["episodes"]}) == 1
-    if alike:
-        log.warning(
-            "Every seed gave the same returns. If the solver ignores the seed, this is the one "
-            "episode that training and validation played too, and no test on unseen starts. In "
-            "OpenFOAM, list several startTimes."
-        )
+    result |= starts.figures(trial, list(plans.values()), checkpoint.facts.starts)
+    if not played.task.one_step:
+        warn_of_repeats(result, len(numbers))
+    cut = any(trial.result(plan).steps == horizon for plan in every)
     if cut and not played.task.episode_steps:
         log.warning(
             "Episodes were cut at %d steps. --set task.episode_steps=N changes that.", horizon
@@ -169,14 +146,13 @@ def _constants(constants: Sequence[Mapping[str, float]]) -> dict[str, Constant]:
     return held
 
 
-def _outcome(endings: Sequence[Ending], returns: Sequence[float]) -> dict[str, Any]:
-    return {
-        "return": statistics.fmean(returns),
-        "episodes": [
-            {"seed": ending.seed, "return": score, "steps": ending.steps, "end": ending.end}
-            for ending, score in zip(endings, returns, strict=True)
-        ],
-    }
+def _outcome(results: Iterable[Result], scorer: Scorer, known: RewardRange) -> dict[str, Any]:
+    episodes: list[dict[str, Any]] = []
+    for result in results:
+        score = scorer.score(result, known)
+        how = {"steps": result.steps, "end": result.end, "short": score.short}
+        episodes.append({"seed": result.seed, "return": score.value, **how})
+    return {"return": statistics.fmean(e["return"] for e in episodes), "episodes": episodes}
 
 
 def _with_solver_of(other: Case, own: Case) -> Case:
@@ -197,6 +173,7 @@ def _play(
     listeners: Iterable[Listener],
     logs: Path,
     kept: Path | None,
+    waits: Mapping[str, float],
 ) -> Trial:
     with contextlib.ExitStack() as stack:
         count, launcher = 1, None
@@ -208,6 +185,7 @@ def _play(
         seconds = _WRITING_SECONDS if plans[0].output else 10
         serving = collecting(case, task, count, launcher, seconds_to_exit=seconds)
         collector = stack.enter_context(serving)
+        collector.solvers.timeouts.expect(waits)
         trial = Trial(plans, collector.slots)
         listeners = [trial, *listeners]
         while not trial.done:

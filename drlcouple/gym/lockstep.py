@@ -26,6 +26,7 @@ from drlcouple.task.ends import Ending
 from drlcouple.task.episode import Decision, Episode, Plan, Purpose, Step
 from drlcouple.task.kinds import make_task
 from drlcouple.task.listeners import Listener
+from drlcouple.task.scores import Scorer
 
 
 class Outcome(NamedTuple):
@@ -67,7 +68,7 @@ class Lockstep(Listener):
             raise Error(f"gamma must be between 0 and 1; got {gamma}")
         self._purpose, self._horizon = purpose, case.task.episode_steps
         self._gamma = 0.0 if case.task.one_step else gamma  # nothing follows a design
-        self._known, self._longest = RewardRange(), 0
+        self._scorer = Scorer(self._horizon)
         self.count, task = solver_count(case), make_task(case, UserCode(case))
         self._lanes = [_Lane() for _ in range(self.count)]
         self._orders: dict[Episode, Decision | None] = {}
@@ -133,7 +134,8 @@ class Lockstep(Listener):
             for index in slots.by_state["retired"]:
                 what = "it was refused, and cannot be replaced"
                 raise Error(collector.solvers.supervisor.describe(slots[index], what))
-            if not self._orders and slots.by_state["ready"] >= starting | collector.episodes.keys():
+            busy = starting | collector.episodes.keys()
+            if not (self._orders or collector.in_doubt) and slots.by_state["ready"] >= busy:
                 break
             collector.turn(self._plan, [self])
         for slot in starting:
@@ -158,14 +160,18 @@ class Lockstep(Listener):
         if not (ending := lane.ending):
             return Outcome(self._observation(lane), reward, False, False, info)
         info["end"] = end = ending.end or "lost"
-        if ending.healthy:
-            self._longest = max(self._longest, ending.steps)
-        info["return"] = ending.score(self._known, self._longest)
+        score = self._scorer.score(ending.result, RewardRange())
+        info["return"] = score.value
+        if score.short:
+            info["short"] = True
+        owed = score.value - ending.result.total
         if end == "diverged":
             # A learner that bootstraps through the time limit expects rewards for ever. To it, the
             # floor until the limit can look better than carrying on.
-            forever = self._known.floor / (1 - self._gamma) if self._gamma < 1 else math.inf
-            reward += min(info["return"] - lane.paid, forever)
+            floor = (self._scorer.rewards | ending.result.rewards).floor
+            forever = floor / (1 - self._gamma) if self._gamma < 1 else math.inf
+            owed = min(score.value - lane.paid, forever)
+        reward += owed
         final = end in ("terminated", "diverged")
         return Outcome(self._observation(lane), reward, final, not final, info)
 
@@ -183,7 +189,7 @@ class Lockstep(Listener):
 
     def ended(self, episode: Episode, ending: Ending) -> None:
         """An episode that is over at once is skipped. One whose solver left is offered again."""
-        self._known |= ending.rewards_seen
+        self._scorer.note(ending.result)
         lane = self._lanes[episode.slot]
         lane.ending = ending
         if lane.starting and not ending.again:

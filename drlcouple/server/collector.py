@@ -5,13 +5,14 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from drlcouple.errors import SolverError
 from drlcouple.server.failures import Failures
 from drlcouple.server.slots import Slot
 from drlcouple.server.solvers import Solvers
 from drlcouple.server.unused import UnusedParams
-from drlcouple.task.ends import Cause, Judge
+from drlcouple.task.ends import Cause, Ending, Judge
 from drlcouple.task.episode import Controller, Episode, Plan
 from drlcouple.task.listeners import Listener
 from drlcouple.task.task import Declaration, Task
@@ -20,13 +21,21 @@ from drlcouple.wire.protocol import Message
 Planner = Callable[[int], Plan | None]  # a slot's next episode, or None to leave it waiting
 
 
+class _Doubt(NamedTuple):
+    episode: Episode
+    cause: Cause
+    probe: Plan
+
+
 class Collector:
     def __init__(self, solvers: Solvers, task: Task, max_failures: int, repeatable: bool) -> None:
         self.solvers, self.slots, self.task = solvers, solvers.slots, task
         self.episodes: dict[int, Episode] = {}  # running, by slot
+        # Those that may have blown up, while their slot plays them without control to tell.
+        self.in_doubt: dict[int, _Doubt] = {}
         self.failures = Failures(solvers, max_failures, task.failure_advice)
         self._judge = Judge(task)
-        self._unused = UnusedParams(task_can_read=False)
+        self._unused = UnusedParams(task.sees_params)
         solvers.on_goodbye = self._unused.heard
         self._listeners: Sequence[Listener] = ()
         self._count = len(self.slots) if repeatable else 0  # those that join later change no batch
@@ -48,7 +57,8 @@ class Collector:
         if len(self.episodes) < running:  # the caller may have been waiting for that
             seconds = 0
         for index in sorted(self.slots.by_state["idle"]):
-            if plan := planner(index):
+            doubt = self.in_doubt.get(index)
+            if plan := doubt.probe if doubt else planner(index):
                 self._begin(self.slots[index], plan)
         for slot, news in self.solvers.poll(seconds):
             try:
@@ -58,6 +68,8 @@ class Collector:
                 news = self.solvers.refuse(slot, str(error))
             if isinstance(news, Cause) and slot.index in self.episodes:
                 self._end(slot, news)
+        for index in [index for index in self.in_doubt if index not in self.slots.active]:
+            self._decide_doubt(self.slots[index])
         if self._clock:
             now = time.monotonic()
             self._solver_seconds += (now - self._clock) * len(self.slots.active)
@@ -104,7 +116,7 @@ class Collector:
         step, cause = self._judge.read(episode, message.arrays, message.header.get("end"))
         if step:
             episode.add(step)
-            for listener in self._listeners:
+            for listener in () if slot.index in self.in_doubt else self._listeners:
                 (listener.stepped if step.number else listener.started)(episode, step)
         if cause:
             self._end(slot, cause)
@@ -112,8 +124,25 @@ class Collector:
     def _end(self, slot: Slot, cause: Cause) -> None:
         episode = self.episodes.pop(slot.index)
         self._unused.ended(episode, cause)
-        ending = self._judge.ending(episode, cause, solver_gone=not slot.peer)
         if slot.peer:
             self.slots.move(slot, "idle")
+        if probe := self._judge.probe(episode, cause):
+            self.in_doubt[slot.index] = _Doubt(episode, cause, probe)
+            self.solvers.renew(slot, cause)  # a reset may leave some of a blow-up behind
+            return
+        ending = self._judge.ending(episode, cause, solver_gone=not slot.peer)
+        if slot.index not in self.in_doubt:
+            self._announce(episode, ending)
+        elif not ending.end:
+            self.failures.ended(episode, ending)
+        elif ending.end != "lost" or not ending.again:
+            self._decide_doubt(slot)
+
+    def _decide_doubt(self, slot: Slot) -> None:
+        episode, cause, _ = self.in_doubt.pop(slot.index)
+        cause = self._judge.after_probe(episode, cause)
+        self._announce(episode, self._judge.ending(episode, cause))
+
+    def _announce(self, episode: Episode, ending: Ending) -> None:
         for listener in (*self._listeners, self.failures):
             listener.ended(episode, ending)

@@ -17,6 +17,7 @@ import zmq
 
 from drlcouple.errors import Error
 from drlcouple.system.arrays import Arrays
+from drlcouple.system.messages import FewWarnings
 from drlcouple.system.processes import scratch_folder
 from drlcouple.wire import protocol
 from drlcouple.wire.address import Address
@@ -52,6 +53,7 @@ class Hub:
     """Listens on a socket in a private folder, or with CURVE on the TCP address `listen`."""
 
     def __init__(self, listen: str = "", file: Path | None = None, solvers: int = 1) -> None:
+        self._warnings = FewWarnings(log, 10)
         self._file_limit = _raise_file_limit(solvers)
         with contextlib.ExitStack() as stack:
             folder = stack.enter_context(scratch_folder())
@@ -167,7 +169,7 @@ class Hub:
             self._descriptors[peer] = descriptor
             return True
         reason = f"the server is at its limit of {self._file_limit} open files (ulimit -n)"
-        log.warning("A solver was refused: %s", reason)
+        self._warnings.warn(f"A solver was refused: {reason}")
         self.send(peer, {"type": "error", "message": f"refused: {reason}"})
         return False
 

@@ -12,6 +12,8 @@ from drlcouple.server.slots import Slot, Slots, State
 from drlcouple.server.supervisor import LINK_BROKE, Supervisor
 from drlcouple.server.timeouts import Timeouts, Wait
 from drlcouple.system.arrays import Arrays
+from drlcouple.system.messages import FewWarnings
+from drlcouple.system.wording import printable
 from drlcouple.task.ends import Cause
 from drlcouple.wire.protocol import MalformedError, Message
 
@@ -28,7 +30,7 @@ log = logging.getLogger(__name__)
 class Solvers:
     def __init__(self, hub: Hub, slots: Slots, supervisor: Supervisor, timeouts: Timeouts) -> None:
         self._hub, self.slots, self.supervisor, self.timeouts = hub, slots, supervisor, timeouts
-        self.busy_seconds = 0.0
+        self.busy_seconds, self._warnings = 0.0, FewWarnings(log, 20)
         self._peers: dict[bytes, Slot] = {}
         self._checked = self._steady_since = 0.0
         self.on_goodbye: Callable[[int, Mapping[str, Any]], None] = lambda slot, header: None
@@ -104,13 +106,13 @@ class Solvers:
                 yield slot, LINK_BROKE
             elif slot.state == "starting":
                 self.timeouts.note(slot.index, "start", time.monotonic() - slot.since)
-            slot.peer, slot.name = peer, str(content.header.get("name", ""))[:80]
+            slot.peer, slot.name = peer, printable(str(content.header.get("name", ""))[:80])
             self._peers[peer] = slot
             self.slots.move(slot, "idle")
             yield slot, content
 
     def _turn_away(self, peer: bytes, reason: str) -> None:
-        log.warning("A solver was refused: %s", reason)
+        self._warnings.warn(f"A solver was refused: {reason}")
         self._hub.send(peer, {"type": "error", "message": f"refused: {reason}"})
         self._hub.forget(peer)
 
@@ -119,8 +121,8 @@ class Solvers:
             if wait := _WAITS.get(slot.state):
                 limit = self.timeouts.limit(slot.index, wait, slot.writing)
                 if now - max(slot.since, self._steady_since) > limit:
-                    cause = Cause("lost", self.timeouts.run_out(slot.index, wait, slot.writing))
-                    self.replace(slot, cause)
+                    cause = self.timeouts.run_out(slot.index, wait, slot.writing)
+                    self._replace(slot, cause)
                     yield slot, cause
 
     def reset(self, slot: Slot, header: Mapping[str, Any], writing: bool) -> None:
@@ -140,15 +142,20 @@ class Solvers:
         self._detach(slot, {"type": "stop"})
         self.supervisor.release(slot, Cause("left"), _GOODBYE_SECONDS)
 
-    def replace(self, slot: Slot, cause: Cause) -> None:
+    def renew(self, slot: Slot, cause: Cause) -> None:
+        """Replace a launched solver's process, unless it is new itself."""
+        if slot.peer and self.supervisor.can_renew(slot):
+            self._replace(slot, cause)
+
+    def _replace(self, slot: Slot, cause: Cause) -> None:
         self._detach(slot, {"type": "error", "message": cause.text})
         self.supervisor.release(slot, cause, 0)
 
     def refuse(self, slot: Slot, reason: str) -> Cause:
         self._detach(slot, {"type": "error", "message": f"refused: {reason}"})
-        self.supervisor.retire(slot, reason)
-        log.warning("Refused %s: %s", slot, reason)
-        return Cause("failed", reason)
+        self.supervisor.refuse(slot, reason)
+        self._warnings.warn(f"Refused {slot}: {reason}")
+        return Cause("refused", reason)
 
     def _release(self, slot: Slot, cause: Cause | None, seconds: float) -> Cause | None:
         self._detach(slot)
@@ -175,5 +182,5 @@ class Solvers:
 
 def _farewell(goodbye: Message) -> Cause:
     if error := goodbye.header.get("error"):
-        return Cause("failed", f"it failed: {str(error).strip()[-4000:]}")
-    return Cause("left", str(goodbye.header.get("reason") or "")[:4000])
+        return Cause("failed", f"it failed: {printable(str(error).strip()[-4000:])}")
+    return Cause("left", printable(str(goodbye.header.get("reason") or "")[:4000]))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +13,11 @@ from pathlib import Path
 from drlcouple.errors import Error
 from drlcouple.launch.launcher import Launcher
 from drlcouple.server.slots import Slot, Slots
+from drlcouple.system.messages import FewWarnings
 from drlcouple.system.processes import OUTSIDE_STATUSES, describe_exit
-from drlcouple.task.ends import Cause
+from drlcouple.task.ends import TRIES, Cause
 
 LINK_BROKE = Cause("lost", "its link broke")
-_FAILED_STARTS = 3
-_KILLED_STARTS = 10
 _TRIM_SECONDS = 10
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ class Supervisor:
     """Lets any solver join, in the lowest vacant slot."""
 
     def __init__(self, slots: Slots) -> None:
-        self._slots = slots
+        self._slots, self._warnings = slots, FewWarnings(log, 20)
 
     def start(self, connection_file: Path) -> None:
         pass
@@ -37,7 +37,7 @@ class Supervisor:
         return self._slots.vacant()
 
     def failed_to_greet(self, token: object, reason: str) -> None:
-        log.warning("A solver left: %s", reason)
+        self._warnings.warn(f"A solver left: {reason}")
 
     def release(self, slot: Slot, cause: Cause | None, seconds: float) -> Cause | None:
         """The slot's link is closed, and its process has `seconds` to exit.
@@ -45,14 +45,16 @@ class Supervisor:
         Without a `cause` the link just broke. Returns the cause, unless `watch` will give it.
         """
         cause = cause or LINK_BROKE
-        if cause.kind in ("failed", "lost") and slot.state in ("idle", "resetting"):
-            log.warning("%s left: %s", slot, cause.text)
+        if cause.kind != "left" and slot.state in ("idle", "resetting"):
+            self._warnings.warn(f"{slot} left: {cause.text}")
         self._slots.move(slot, "vacant")
         return cause
 
-    def retire(self, slot: Slot, reason: str) -> None:
-        """Its solver was refused."""
+    def refuse(self, slot: Slot, reason: str) -> None:
         self._slots.move(slot, "vacant")
+
+    def trust(self, slot: Slot) -> None:
+        """Its solver has played a healthy episode."""
 
     def can_renew(self, slot: Slot) -> bool:
         """Whether a new process would differ from the present one."""
@@ -75,8 +77,6 @@ class Supervisor:
 @dataclass
 class _Process:
     token: str
-    failed_starts: int  # in a row, before this one
-    slot_has_worked: bool
     greeted: bool = False
     deadline: float = math.inf  # by when it must have exited
     farewell: str = ""
@@ -89,15 +89,17 @@ class Launching(Supervisor):
         super().__init__(slots)
         self._launcher, self._trimmed = launcher, 0.0
         self._processes: dict[int, _Process] = {}
+        self._proven: set[int] = set()  # slots where an earlier process has had a control
+        self._failed_starts, self._refusals = Counter[int](), Counter[int]()  # in a row
 
     def start(self, connection_file: Path) -> None:
         self._file = connection_file
         for slot in self._slots:
-            self._launch(slot, 0, False)
+            self._launch(slot)
 
-    def _launch(self, slot: Slot, failed_starts: int, has_worked: bool) -> None:
+    def _launch(self, slot: Slot) -> None:
         token = self._launcher.start(slot.index, self._file)
-        self._processes[slot.index] = _Process(token, failed_starts, has_worked)
+        self._processes[slot.index] = _Process(token)
         self._slots.move(slot, "starting")
         slot.controlled = False
 
@@ -125,17 +127,24 @@ class Launching(Supervisor):
     def release(self, slot: Slot, cause: Cause | None, seconds: float) -> Cause | None:
         process = self._processes[slot.index]
         process.deadline = time.monotonic() + seconds
-        if cause and cause.kind in ("failed", "lost"):
+        if cause and cause.kind != "left":
             process.farewell = cause.text
         self._slots.move(slot, "leaving" if cause else "silent")
         return cause
 
-    def retire(self, slot: Slot, reason: str) -> None:
-        """A replacement would be the same program."""
+    def refuse(self, slot: Slot, reason: str) -> None:
+        """A slot whose solver is refused again and again is given up, and the others go on."""
+        self._refusals[slot.index] += 1
+        if (slot.controlled or slot.index in self._proven) and self._refusals[slot.index] < TRIES:
+            self.release(slot, Cause("failed", reason), 0)
+            return
         self._slots.move(slot, "retired")
         self._launcher.stop(slot.index)
         if not self._slots.active:
             raise Error(self.describe(slot, reason))
+
+    def trust(self, slot: Slot) -> None:
+        self._refusals.pop(slot.index, None)
 
     def can_renew(self, slot: Slot) -> bool:
         return slot.controlled
@@ -155,20 +164,17 @@ class Launching(Supervisor):
     def _cause(self, slot: Slot, status: int | None) -> Cause:
         if status is None or self._launcher.link_was_cut(slot.index):
             return LINK_BROKE
-        text = f"it {describe_exit(status)}"
-        if status in OUTSIDE_STATUSES:
-            return Cause("lost", text)
-        return Cause("failed" if status else "left", text)
+        text = f"it {describe_exit(status)}" + ("" if status else ", without a goodbye")
+        return Cause("lost" if status in OUTSIDE_STATUSES else "failed", text)
 
     def _replace(self, slot: Slot, status: int | None, cause: str) -> None:
-        process = self._processes[slot.index]
-        failed_starts = 0 if slot.controlled else process.failed_starts + 1
-        has_worked = process.slot_has_worked or slot.controlled
-        if status in OUTSIDE_STATUSES:
-            allowed = _KILLED_STARTS
-        else:
-            allowed = _FAILED_STARTS if has_worked or status is None else 1
-        if failed_starts >= allowed:
+        index, process = slot.index, self._processes[slot.index]
+        if slot.controlled:
+            self._proven.add(index)
+        self._failed_starts[index] = 0 if slot.controlled else self._failed_starts[index] + 1
+        # A program that has never worked, and has ended by itself, would only do so again.
+        hopeless = index not in self._proven and status not in (None, *OUTSIDE_STATUSES)
+        if hopeless or self._failed_starts[index] >= TRIES:
             if process.farewell:
                 cause = process.farewell
             elif process.greeted:
@@ -178,7 +184,7 @@ class Launching(Supervisor):
             else:
                 cause = "it ran to its end without ever connecting, so the adapter was not loaded"
             raise Error(self.describe(slot, cause))
-        self._launch(slot, failed_starts, has_worked)
+        self._launch(slot)
 
     def log_tail(self, slot: Slot) -> str:
         return self._launcher.tail(slot.index)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Sequence
 
-from drlcouple.agent.rewards import RewardRange
 from drlcouple.server.slots import Slots
 from drlcouple.task.ends import Ending
-from drlcouple.task.episode import Controller, Episode, Plan
+from drlcouple.task.episode import Episode, Plan
 from drlcouple.task.listeners import Listener
+from drlcouple.task.scores import Result
 
 _OPEN_ENDED_STEPS = 1000
 VALIDATION_SHARE = 0.1  # of the training steps that validation may cost, unless told otherwise
@@ -27,7 +26,7 @@ class Trial(Listener):
         self._slots = slots
         self._numbers = {plan: number for number, plan in enumerate(plans)}
         self._waiting = dict(enumerate(plans))
-        self._played: dict[Plan, Ending] = {}
+        self._played: dict[Plan, Result] = {}
 
     def take(self, slot: int) -> Plan | None:
         active = self._slots.active
@@ -41,19 +40,11 @@ class Trial(Listener):
         if ending.again:
             self._waiting[number] = episode.plan
         else:
-            self._played[episode.plan] = ending
+            self._played[episode.plan] = ending.result
 
     @property
     def done(self) -> bool:
         return len(self._played) == len(self._numbers)
 
-    def endings(self, controller: Controller) -> list[Ending]:
-        return [self._played[plan] for plan in self._numbers if plan.controller == controller]
-
-    def returns(self, controller: Controller, known: RewardRange) -> list[float]:
-        for ending in self._played.values():
-            known |= ending.rewards_seen
-        return [ending.score(known, 0) for ending in self.endings(controller)]
-
-    def mean_return(self, controller: Controller, known: RewardRange) -> float:
-        return statistics.fmean(self.returns(controller, known))
+    def result(self, plan: Plan) -> Result:
+        return self._played[plan]

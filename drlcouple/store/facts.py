@@ -5,6 +5,7 @@ from __future__ import annotations
 import msgspec
 
 from drlcouple.task.interface import Interface
+from drlcouple.task.scores import Result
 
 
 class Facts(msgspec.Struct, frozen=True):
@@ -15,3 +16,6 @@ class Facts(msgspec.Struct, frozen=True):
     validation: tuple[float, tuple[int, int]] | None = None  # return, (episodes, horizon)
     tallies: dict[str, float] = {}  # the run's running sums
     edition: str = ""  # of the task and the solver that gave that return; empty if unknown
+    results: dict[str, list[Result]] = {}  # of that validation: the `policy`'s and the `baseline`'s
+    waits: dict[str, float] = {}  # the seconds of the solvers' longest start, reset and step
+    starts: list[int] = []  # some that training and validation have played

@@ -22,6 +22,7 @@ from pathlib import Path
 import psutil
 
 from drlcouple.errors import Error
+from drlcouple.system.wording import printable
 
 _OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 # Ends that are not the process's own doing. A shell reports signal n as 128 + n.
@@ -150,7 +151,7 @@ def log_tail(log: Path, lines: int = 25) -> str:
         stream.seek(max(0, log.stat().st_size - 40_000))
         tail = stream.read().decode(errors="replace").strip().splitlines()
     # A crash's stack would push out the lines that tell its cause.
-    tail = [line[:500] for line in tail if not _STACK_FRAME.match(line)][-lines:]
+    tail = [printable(line[:500]) for line in tail if not _STACK_FRAME.match(line)][-lines:]
     if not tail:
         return f"Its log, {log}, is empty."
     return "\n".join([f"The end of {log}:", *(f"  | {line}" for line in tail)])

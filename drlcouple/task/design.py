@@ -62,8 +62,8 @@ class DesignTask(Task):
     def _require_reward(self, signals: Arrays) -> None:
         """There is no value before there is a design."""
 
-    def reward(self, declaration: Declaration, signals: Arrays, controls: Arrays) -> Array:
-        rewards = super().reward(declaration, signals, controls)
+    def reward(self, episode: Episode, signals: Arrays, controls: Arrays) -> Array:
+        rewards = super().reward(episode, signals, controls)
         for name, array in _read_design(self.settings, signals, controls).items():
             if (shape := self._design_shapes.setdefault(name, array.shape)) != array.shape:
                 raise SolverError(f"its design {name!r} has shape {array.shape}, not {shape}")
@@ -94,7 +94,7 @@ class OneStepDesign(DesignTask):
             return previous
         return super().observe(declaration, signals, controls, None)
 
-    def terminated(self, signals: Arrays, controls: Arrays) -> bool:
+    def terminated(self, episode: Episode, step: Step) -> bool:
         return True
 
     def _conditions(self, episode: Episode) -> dict[str, Any]:

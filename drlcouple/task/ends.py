@@ -1,8 +1,10 @@
-"""How an episode ended, what it scores, and whether it is played again."""
+"""How an episode ended, and whether it is played again."""
 
 from __future__ import annotations
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -12,28 +14,31 @@ from drlcouple.agent.experience import End
 from drlcouple.agent.rewards import RewardRange
 from drlcouple.errors import SolverError
 from drlcouple.system.arrays import Array, Arrays
-from drlcouple.task.divergence import DivergedError, UsualSizes
-from drlcouple.task.episode import Decision, Episode, Plan, Step
+from drlcouple.task.divergence import DivergedError, UsualSizes, measure
+from drlcouple.task.episode import BASELINE, Decision, Episode, Plan, Step
+from drlcouple.task.scores import Result
 from drlcouple.task.task import Task
 
+TRIES = 3  # of one episode, or of one solver's start
 _RUN_UP = 8  # this many steps before a divergence are suspect, but at most half of the episode
-_NO_CHANCE = 3  # losses of one episode at one step, after which the cause is no outside one
+_PROBE_STEPS = 10
+_RUNAWAY = 1.5  # growth in one step
 
 
 class Cause(NamedTuple):
-    """What happened. A controller has `stopped` an episode, and a solver has `left` it."""
-
-    kind: Literal["terminated", "limit", "stopped", "left", "lost", "failed"]
+    kind: Literal["terminated", "limit", "stopped", "left", "lost", "refused", "excused", "failed"]
     text: str = ""
-    not_finite: tuple[str, ...] = ()  # the signals to blame
+    sizes: Mapping[str, float] = {}  # of the signals to blame; infinite if they are not finite
 
 
 _ENDS: dict[str, End | None] = {
     "terminated": "terminated",
     "limit": "truncated",
-    "stopped": None,
-    "left": "truncated",
-    "lost": "lost",
+    "stopped": None,  # by its controller
+    "left": "truncated",  # the solver said so
+    "lost": "lost",  # from outside, unless it recurs
+    "refused": "lost",  # likewise
+    "excused": "lost",  # by one of our own guesses at what is too slow or too large
     "failed": "diverged",
 }
 _FLAGS: dict[str, Cause] = {
@@ -43,65 +48,61 @@ _FLAGS: dict[str, Cause] = {
 }
 
 
-class _Earnings:
-    """An episode's rewards, in a fixed amount of memory while it stays calm."""
-
-    def __init__(self) -> None:
-        self.total, self.range = 0.0, RewardRange()
-        self.unsettled: list[Array] = []  # the latest, not yet in `range`
-        self._steps = self.calm_steps = 0
-
-    @property
-    def trusted_steps(self) -> int:
-        return max(self.calm_steps - _RUN_UP, (self.calm_steps + 1) // 2)
-
-    def add(self, reward: Array, calm: bool) -> None:
-        self.total += reward.item() if len(reward) == 1 else float(reward.mean())
-        self.unsettled.append(reward)
-        self._steps += 1
-        if calm:
-            self.calm_steps = self._steps
-            if len(self.unsettled) > 256:
-                self.settle(self.trusted_steps)
-
-    def settle(self, steps: int) -> None:
-        count = min(steps, self._steps) - (self._steps - len(self.unsettled))
-        if count > 0:
-            self.range |= RewardRange.of(np.stack(self.unsettled[:count]))
-            del self.unsettled[:count]
-
-
 @dataclass(frozen=True)
 class Ending:
     end: End | None  # None if it does not count: it never began, or its controller stopped it
     cause: Cause
     again: bool  # whether to play the same plan once more
     blamed: Decision | None  # the controls that made it diverge, which count as a step
-    steps: int
     trusted: int  # the steps that were no run-up to a blow-up
-    seed: int
-    _horizon: int | None
-    _earnings: _Earnings
+    result: Result
 
     @property
-    def healthy(self) -> bool:
-        return self.end in ("terminated", "truncated")
+    def steps(self) -> int:
+        return self.result.steps
+
+
+class _Tally:
+    """An episode's rewards, in a fixed amount of memory."""
+
+    def __init__(self) -> None:
+        self.total, self.calm_steps = 0.0, 0
+        self.wild_gains = 0.0  # the positive rewards since the last calm step
+        self.peaks: dict[str, float] = {}  # of an uncontrolled episode's signals
+        self.growth: dict[str, float] = {}  # by which each passed its peak in the last step
+        self._calm: list[Array] = []
+        self._wild: list[Array] = []
 
     @property
-    def rewards_seen(self) -> RewardRange:
-        return self._earnings.range | RewardRange(terminates=self.end == "terminated")
+    def trusted_steps(self) -> int:
+        return max(self.calm_steps - _RUN_UP, (self.calm_steps + 1) // 2)
 
-    def score(self, known: RewardRange, usual_steps: int) -> float:
-        """The return. After a divergence, the floor is paid for the rest of a usual episode."""
-        earnings = self._earnings
-        if self.end != "diverged":
-            return earnings.total
-        known |= earnings.range
-        # Wild rewards on the way to a blow-up earn no more than the best healthy one.
-        wild = earnings.unsettled if known else []
-        excess = sum(float(np.maximum(reward - known.best, 0).mean()) for reward in wild)
-        unpaid = max((self._horizon or usual_steps) - self.steps, 0) + 1
-        return earnings.total - excess + unpaid * known.floor
+    def add(self, number: int, reward: Array, calm: bool) -> None:
+        mean = reward.item() if len(reward) == 1 else float(reward.mean())
+        self.total += mean
+        if calm:
+            self._calm += self._wild
+            self.calm_steps, self.wild_gains, self._wild = number, 0.0, []
+        else:
+            self.wild_gains += max(mean, 0.0)
+        rewards = self._calm if calm else self._wild
+        rewards.append(reward)
+        if len(rewards) > 256:
+            rewards[:] = [np.array(_bounds(rewards))]
+
+    def watch(self, sizes: dict[str, float]) -> None:
+        for name, size in sizes.items():
+            peak = self.peaks.get(name, size)
+            self.peaks[name], self.growth[name] = max(size, peak), size / max(peak, 1.0)
+
+    def bounds(self, calm_only: bool) -> tuple[float, float] | None:
+        rewards = self._calm if calm_only else self._calm + self._wild
+        return _bounds(rewards) if rewards else None
+
+
+def _bounds(rewards: list[Array]) -> tuple[float, float]:
+    found = RewardRange.of(np.concatenate(rewards))
+    return found.worst, found.best
 
 
 class Judge:
@@ -113,8 +114,9 @@ class Judge:
         self._sizes: dict[int, UsualSizes] = defaultdict(
             lambda: UsualSizes(task.settings.divergence)
         )
-        self._earnings: dict[Episode, _Earnings] = defaultdict(_Earnings)
-        self._losses: dict[Plan, tuple[int, int]] = {}  # at which step, and how often
+        self._doubts: Counter[int] = Counter()
+        self._tallies: dict[Episode, _Tally] = defaultdict(_Tally)
+        self._losses: dict[Plan, list[int | None]] = defaultdict(list)  # the steps of each try
 
     def read(
         self, episode: Episode, signals: Arrays, flag: Any
@@ -129,60 +131,97 @@ class Judge:
         try:
             if not episode.pending:
                 return self._start(episode, signals), said
-            step = self._step(episode, signals)
+            step = self._step(episode, episode.pending, signals)
         except DivergedError as error:
-            return None, Cause("failed", str(error), error.not_finite)
-        if flag == "terminated" or self._task.terminated(signals, step.decision.controls):
+            return None, Cause("failed", str(error), error.sizes)
+        if flag == "terminated" or self._task.terminated(episode, step):
             return step, Cause("terminated")
         return step, Cause("limit") if step.number == episode.plan.horizon else said
 
     def _start(self, episode: Episode, signals: Arrays) -> Step:
         """The first exchange earns nothing, so only what is observed has to make sense."""
         step = episode.observe(self._task, signals)
-        self._sizes[episode.slot].calm(self._task.observed(signals))
+        self._calm(episode, measure(observed := self._task.observed(signals), observed))
         return step
 
-    def _step(self, episode: Episode, signals: Arrays) -> Step:
-        task, sizes = self._task, self._sizes[episode.slot]
-        calm = sizes.calm(signals)
-        step = episode.observe(task, signals)
+    def _step(self, episode: Episode, decision: Decision, signals: Arrays) -> Step:
+        task, number = self._task, episode.steps + 1
+        calm = self._calm(episode, measure(signals, task.read))
         if not episode.plan.rewarded:
-            return step
-        reward = task.reward(episode.declaration, signals, step.decision.controls)
+            return episode.observe(task, signals)
+        before = episode.latest.observation
+        observation = task.observe(episode.declaration, signals, decision.controls, before)
+        reward = task.reward(episode, signals, decision.controls)
         if task.computes_reward:
-            calm &= sizes.calm({task.settings.reward: reward})
-        earnings = self._earnings[episode]
-        earnings.add(reward, calm)
-        return Step(*step[:4], reward, earnings.trusted_steps)
+            named = {task.settings.reward: reward}
+            calm &= self._calm(episode, measure(named, named))
+        tally = self._tallies[episode]
+        tally.add(number, reward, calm)
+        return Step(number, decision, signals, observation, reward, tally.trusted_steps)
+
+    def _calm(self, episode: Episode, sizes: dict[str, float]) -> bool:
+        """Only a size that could be put to the test of a `probe` is limited."""
+        if uncontrolled := episode.plan.controller is BASELINE:
+            self._tallies[episode].watch(sizes)
+        return self._sizes[episode.slot].calm(sizes, episode.plan.rewarded and not uncontrolled)
+
+    def probe(self, episode: Episode, cause: Cause) -> Plan | None:
+        """The same episode without control, if that alone can tell whether it has diverged."""
+        plan, sizes = episode.plan, cause.sizes.values()
+        if not (sizes and max(sizes) < math.inf and plan.rewarded) or plan.controller is BASELINE:
+            return None
+        if plan.learning:  # where blow-ups are common, it would cost more steps than training
+            self._doubts[episode.slot] += 1
+            if self._doubts[episode.slot].bit_count() > 1:
+                return None
+        steps = 2 * episode.steps + _PROBE_STEPS
+        return Plan(plan.purpose, plan.key, min(plan.horizon or steps, steps))
+
+    def after_probe(self, episode: Episode, cause: Cause) -> Cause:
+        if all(self._sizes[episode.slot].allows(*blamed) for blamed in cause.sizes.items()):
+            return Cause("excused", f"{cause.text}, which counts as usual from now on")
+        return cause
 
     def ending(self, episode: Episode, cause: Cause, solver_gone: bool = False) -> Ending:
-        end = _ENDS[cause.kind]
-        if solver_gone and not episode.pending:
+        end, computing = _ENDS[cause.kind], bool(episode.pending)
+        if solver_gone and not computing:
             if not episode.steps:
-                end = None
-            elif end == "diverged":  # it was waiting for us, so its last control did no harm
+                return self._conclude(episode, None, cause, again=True)
+            if end == "diverged":  # it was waiting for us, so its last control did no harm
                 end = "lost"
-        if end == "truncated" and episode.pending and self._task.needs_answer:
+        if end == "truncated" and computing and self._task.needs_answer:
             end, cause = "diverged", Cause("failed", "it gave the design no value")
-        replayed = episode.plan.purpose != "train" or self._task.needs_answer
-        at, losses = self._losses.pop(episode.plan, (0, 0))
-        if end == "lost" and replayed and episode.pending:
-            losses = losses + 1 if at == episode.steps else 1
-            if losses == _NO_CHANCE:
+        if end == "lost" or (end == "diverged" and not computing):
+            losses = self._losses[episode.plan]
+            losses.append(episode.steps if computing and cause.kind != "excused" else None)
+            if len(losses) < TRIES:
+                return self._conclude(episode, end, cause, again=True)
+            if losses == [episode.steps] * TRIES:
                 end = "diverged"
-                cause = Cause("lost", f"it was lost here {losses} times: {cause.text}")
-            else:
-                self._losses[episode.plan] = episode.steps, losses
-        elif end is None and losses:
-            self._losses[episode.plan] = at, losses
-        again = (end is None and solver_gone) or (end == "lost" and replayed)
-        return self._conclude(episode, end, cause, again)
+                cause = Cause("failed", f"it was lost here {TRIES} times: {cause.text}")
+        self._losses.pop(episode.plan, None)
+        if end != "diverged" and (runaway := self._runaway(episode)):
+            end, cause = "diverged", Cause("failed", f"signal {runaway!r} grows without control")
+        return self._conclude(episode, end, cause, again=False)
+
+    def _runaway(self, episode: Episode) -> str | None:
+        """An uncontrolled flow may be as large as it likes, unless it is still exploding."""
+        tally, sizes = self._tallies[episode], self._sizes[episode.slot]
+        growing = (name for name, growth in tally.growth.items() if growth > _RUNAWAY)
+        return next((name for name in growing if not sizes.allows(name, tally.peaks[name])), None)
 
     def _conclude(self, episode: Episode, end: End | None, cause: Cause, again: bool) -> Ending:
-        earnings, diverged = self._earnings.pop(episode, _Earnings()), end == "diverged"
-        earnings.settle(earnings.calm_steps if diverged else episode.steps)
-        blamed = episode.pending if diverged else None
-        steps = episode.steps + 1 if blamed else episode.steps
-        trusted = earnings.trusted_steps if diverged else steps
-        horizon = episode.plan.horizon
-        return Ending(end, cause, again, blamed, steps, trusted, episode.seed, horizon, earnings)
+        tally, steps = self._tallies.pop(episode, _Tally()), episode.steps
+        if end != "diverged":
+            self._sizes[episode.slot].accept(tally.peaks)
+            early = (end == "truncated" and cause.kind == "left") or (end == "lost" and not again)
+            result = Result(
+                episode.seed, end, steps, early, tally.total, steps, tally.bounds(False)
+            )
+            return Ending(end, cause, again, None, steps, result)
+        blamed, total = episode.pending, tally.total - tally.wild_gains
+        steps = steps + 1 if blamed else steps
+        result = Result(
+            episode.seed, end, steps, False, total, tally.calm_steps, tally.bounds(True)
+        )
+        return Ending(end, cause, again, blamed, tally.trusted_steps, result)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 
 from drlcouple.case.settings import Param
 from drlcouple.system.arrays import Array, Arrays
+from drlcouple.task.functions import EpisodeView
 from drlcouple.task.task import Declaration, Task
 
 Purpose = Literal["train", "validate", "test"]
@@ -102,6 +104,7 @@ class Episode:
         self.steps = 0
         self.pending: Decision | None = None  # sent, and not yet answered
         self.controller_state: Any = None
+        self.view: EpisodeView | None = None  # what the user's functions see of it
 
     def observe(self, task: Task, signals: Arrays) -> Step:
         """The step that these signals complete, as yet without a reward."""
@@ -112,6 +115,11 @@ class Episode:
         before = self.latest.observation
         observation = task.observe(self.declaration, signals, decision.controls, before)
         return Step(self.steps + 1, decision, signals, observation, self.first.reward)
+
+    @property
+    def start(self) -> int:
+        """Equal for episodes that begin with the same observation and parameters."""
+        return zlib.crc32(self.first.observation.tobytes() + repr(self.params).encode())
 
     def add(self, step: Step) -> None:
         self.latest, self.steps, self.pending = step, step.number, None

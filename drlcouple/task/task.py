@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -17,11 +17,15 @@ from drlcouple.errors import Error, SolverError
 from drlcouple.system.arrays import Array, Arrays
 from drlcouple.system.schema import suggest
 from drlcouple.task.actions import Actions
+from drlcouple.task.functions import StepFunction
 from drlcouple.task.interface import Interface
 from drlcouple.task.observations import Observer
 from drlcouple.task.symmetries import find_symmetries
 from drlcouple.wire.controls import read_controls
 from drlcouple.wire.protocol import MAX_ARRAYS
+
+if TYPE_CHECKING:
+    from drlcouple.task.episode import Episode, Step
 
 
 @dataclass
@@ -46,11 +50,14 @@ class Task:
         self.settings = settings = case.task
         self.interface = interface
         self._force = force
+        self.read: set[str] = set()  # the signals whose size matters
         self._shapes: dict[str, tuple[int, ...]] = {}
         if ".py" in settings.reward and not is_reference(settings.reward):
             raise Error(f"task.reward = {settings.reward!r} must be like 'task.py:reward'")
-        self._reward = code.function(settings.reward) if is_reference(settings.reward) else None
-        self._terminate = code.function(settings.terminate) if settings.terminate else None
+        self._reward = (
+            StepFunction(code, settings.reward) if is_reference(settings.reward) else None
+        )
+        self._terminate = StepFunction(code, settings.terminate) if settings.terminate else None
         self._images = code.function(settings.symmetries) if settings.symmetries else None
         params = settings.params
         self._params: Callable[..., Any] = (
@@ -131,6 +138,7 @@ class Task:
             self.interface.misfits(interface, self.settings.per_agent, self._force)
         ):
             raise SolverError(f"it does not fit the run: {'; '.join(misfits)}")
+        self.read = {*interface.shapes, self.settings.reward}
         declaration.fitted = True
 
     def _require_reward(self, signals: Arrays) -> None:
@@ -157,14 +165,18 @@ class Task:
         return self._observer.sources(signals)
 
     @property
+    def sees_params(self) -> bool:
+        return any(call and call.takes_episode for call in (self._reward, self._terminate))
+
+    @property
     def computes_reward(self) -> bool:
         return self._reward is not None
 
-    def reward(self, declaration: Declaration, signals: Arrays, controls: Arrays) -> Array:
+    def reward(self, episode: Episode, signals: Arrays, controls: Arrays) -> Array:
         """One float64 for each agent."""
-        name, agents = self.settings.reward, declaration.actions.agents
+        name, agents = self.settings.reward, episode.declaration.actions.agents
         if self._reward:
-            value = self._reward(*_private(signals, controls))
+            value = self._reward(episode, episode.steps + 1, signals, controls)
         elif name in signals:
             value = signals[name]
         else:
@@ -178,10 +190,8 @@ class Task:
         rewards[:] = reward.ravel()
         return rewards
 
-    def terminated(self, signals: Arrays, controls: Arrays) -> bool:
-        return bool(self._terminate and np.any(self._terminate(*_private(signals, controls))))
-
-
-def _private(*tables: Arrays) -> list[Arrays]:
-    """Copies for user code to change as it likes. A scalar becomes a plain NumPy number."""
-    return [{name: array.copy()[()] for name, array in table.items()} for table in tables]
+    def terminated(self, episode: Episode, step: Step) -> bool:
+        if not self._terminate:
+            return False
+        controls = step.decision.controls
+        return bool(np.any(self._terminate(episode, step.number, step.signals, controls)))

@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from drlcouple.store.summary import Summary
+from drlcouple.system.wording import printable
 
 _LIVE_SECONDS = 0.25
 _PLAIN_SECONDS = 10.0
@@ -55,7 +56,8 @@ class Display:
         return time.monotonic() - self._shown > (_LIVE_SECONDS if self._live else plain)
 
     def show(self, status: Summary, results: dict[str, str]) -> None:
-        self._shown, rows = time.monotonic(), _rows(status) | results
+        self._shown, rows = time.monotonic(), _rows(status)
+        rows |= {name: printable(text) for name, text in results.items()}
         if not self._live:
             print(" | ".join(f"{name} {text}" for name, text in rows.items()), flush=True)
             return

@@ -20,7 +20,11 @@ from drlcouple.task.ends import Ending
 from drlcouple.task.episode import Episode, Step
 from drlcouple.task.interface import Interface
 from drlcouple.task.listeners import Listener
+from drlcouple.task.scores import Result, Scorer
 from drlcouple.training.validation import Outcome
+
+_RETESTS = 3
+_REMEMBERED_STARTS = 1024
 
 
 class History(Listener):
@@ -35,21 +39,39 @@ class History(Listener):
         self.ends: Counter[str] = Counter()
         self.validated: dict[str, float] = {}  # the last row
         self.known = RewardRange()  # as the learner has it
-        self._longest: Counter[int] = Counter()  # the longest episode, by slot
+        self.waits = resumed.waits if resumed else {}
+        self.starts = set(resumed.starts if resumed else ())
+        self._blow_ups: dict[int, deque[int]] = defaultdict(lambda: deque(maxlen=_RETESTS))
         self._returns: deque[float] = deque(maxlen=20)
-        self._ranges: dict[int, RewardRange] = defaultdict(RewardRange)
-        self._unscored: deque[tuple[int, Ending, dict[str, object]]] = deque()
+        limit = run.header.case["task"]["episode_steps"]
+        # One for each slot, so that no score depends on timing.
+        self._scorers: dict[int, Scorer] = defaultdict(lambda: Scorer(limit))
+        self._unscored: deque[tuple[Scorer, Result, dict[str, object]]] = deque()
         self._started = 0.0
-        row: dict[str, Any] = {"total_steps": 0, "seconds": 0.0}
-        for row in journal.rows("episodes"):
-            self.played[row["solver"]] += 1
-            self._count(row["solver"], row["steps"], row["end"])
-            if row["end"] != "lost":
-                self._returns.append(row["return"])
-        self.total_steps: int = max(row["total_steps"], int(self.totals["total_steps"]))
-        self._earlier_seconds: float = max(row["seconds"], self.totals["seconds"])
+        last = self._read_episodes()
+        self.total_steps: int = max(last["total_steps"], int(self.totals["total_steps"]))
+        self._earlier_seconds: float = max(last["seconds"], self.totals["seconds"])
         for row in journal.rows("validation"):
             self.validated = row
+
+    def _read_episodes(self) -> dict[str, Any]:
+        """Returns the last row."""
+        row: dict[str, Any] = {"total_steps": 0, "seconds": 0.0}
+        latest: dict[int, dict[str, Any]] = {}
+        for row in self.journal.rows("episodes"):
+            slot, end = row["solver"], row["end"]
+            if slot not in latest or latest[slot]["seed"] != row["seed"]:
+                self.played[slot] += 1
+            latest[slot] = row
+            self.ends[end] += 1
+            if end == "diverged":
+                self._blow_ups[slot].append(self.played[slot] - 1)
+            elif end != "lost":
+                self._scorers[slot].longest = max(self._scorers[slot].longest, row["steps"])
+            if end != "lost":
+                self._returns.append(row["return"])
+        self.played.subtract(slot for slot in latest if latest[slot]["end"] == "lost")
+        return row
 
     def start_clock(self) -> None:
         self._started = time.monotonic()
@@ -63,21 +85,32 @@ class History(Listener):
 
     @property
     def longest_episode(self) -> int:
-        return max(self._longest.values(), default=0)
+        return max((scorer.longest for scorer in self._scorers.values()), default=0)
 
     @property
     def recent_return(self) -> float | None:
         return fmean(self._returns) if self._returns else None
 
+    def blow_ups(self) -> list[tuple[int, int]]:
+        """The slot and the number of the last few training episodes that diverged."""
+        found = sorted((number, slot) for slot, own in self._blow_ups.items() for number in own)
+        return [(slot, number) for number, slot in found[-_RETESTS:]]
+
     def progress(self, interface: Interface) -> Facts:
         """The part of a checkpoint that the learner does not know."""
-        clock = {"total_steps": self.total_steps, "seconds": self.seconds}
-        return Facts(interface, 0, self.longest_episode, tallies=clock, edition=self.edition)
+        return Facts(
+            interface,
+            0,
+            self.longest_episode,
+            tallies={"total_steps": self.total_steps, "seconds": self.seconds},
+            edition=self.edition,
+            waits=dict(self.waits),
+            starts=list(self.starts),
+        )
 
-    def _count(self, slot: int, steps: int, end: str) -> None:
-        self.ends[end] += 1
-        if end in ("terminated", "truncated"):
-            self._longest[slot] = max(self._longest[slot], steps)
+    def started(self, episode: Episode, step: Step) -> None:
+        if len(self.starts) < _REMEMBERED_STARTS:
+            self.starts.add(episode.start)
 
     def stepped(self, episode: Episode, step: Step) -> None:
         if episode.plan.learning:
@@ -88,6 +121,7 @@ class History(Listener):
             return
         if ending.blamed:
             self.total_steps += 1
+            self._blow_ups[episode.slot].append(episode.plan.key[-1])
         if not ending.again:
             self.played[episode.slot] += 1
         if not (ending.end and (ending.steps or ending.end == "lost")):
@@ -100,26 +134,25 @@ class History(Listener):
             "total_steps": self.total_steps,
             "seconds": round(self.seconds, 3),
             "seed": episode.seed,
-            "short": 0,
         }
-        self._count(episode.slot, ending.steps, ending.end)
-        self._ranges[episode.slot] |= ending.rewards_seen
-        self._unscored.append((episode.slot, ending, row))
+        self.ends[ending.end] += 1
+        scorer = self._scorers[episode.slot]
+        scorer.note(ending.result)
+        self._unscored.append((scorer, ending.result, row))
         self.score_episodes()
 
     def score_episodes(self, force: bool = False) -> None:
-        """A divergence is scored from healthy rewards, so its row waits until some are known."""
+        """A blow-up is scored from healthy rewards, so its row waits until some are known."""
         while self._unscored:
-            slot, ending, row = self._unscored[0]
-            seen = self.known | self._ranges[slot]
-            if ending.end == "diverged" and not seen and not force:
+            scorer, result, row = self._unscored[0]
+            if result.end == "diverged" and not (scorer.rewards or self.known or force):
                 return
-            score = ending.score(seen, self._longest[slot])
-            self.journal.row("episodes", row | {"return": score})
+            score = scorer.score(result, self.known)
+            self.journal.row("episodes", row | {"return": score.value, "short": int(score.short)})
             self._unscored.popleft()
-            if ending.end != "lost":  # its return says nothing of the policy
-                self._returns.append(score)
-                figures = {"return": score, "steps": ending.steps}
+            if result.end != "lost":  # its return says nothing of the policy
+                self._returns.append(score.value)
+                figures = {"return": score.value, "steps": result.steps}
                 self.journal.scalars("episode", figures, self.total_steps)
 
     def update(self, update: Update) -> None:
@@ -136,12 +169,13 @@ class History(Listener):
                 self.progress(interface),
                 steps=actor.steps,
                 version=actor.version,
-                validation=(outcome.score, outcome.terms),
+                validation=(outcome.figures["return"], outcome.terms),
+                results=outcome.results,
             )
             self._run.save("best", Checkpoint(facts, actor.weights, actor.scaling.state()))
         for name, columns in outcome.trajectories.items():
             trajectories.write(self._run.folder, name, columns)
-        figures = {"return": outcome.score, "baseline_return": outcome.baseline}
-        self.validated = figures | {"total_steps": actor.steps, "seconds": round(self.seconds, 3)}
-        self.journal.row("validation", self.validated | {"diverged": 0, "short": 0})
-        self.journal.scalars("validation", figures, actor.steps, now=True)
+        when = {"total_steps": actor.steps, "seconds": round(self.seconds, 3)}
+        self.validated = outcome.figures | when
+        self.journal.row("validation", self.validated)
+        self.journal.scalars("validation", outcome.figures, actor.steps, now=True)

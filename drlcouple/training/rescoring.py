@@ -27,22 +27,25 @@ def rescore(
 ) -> None:
     """Most changes leave the returns as they were, so only playing the episodes again can tell."""
     facts = run.best()
-    if not (facts and facts.validation) or facts.edition == history.edition:
+    if not (facts and facts.validation) or (facts.edition == history.edition and facts.results):
         return
     log.info("The task or the solver may have changed, so the best policy is scored again.")
     best = run.checkpoint()
     validation = Validation(case.agent, case.task.episode_steps, collector.slots)
     score, validation.terms = facts.validation
-    trial = validation.begin(frozen_actor(facts.interface.spec, case.agent, code, best))
+    actor = frozen_actor(facts.interface.spec, case.agent, code, best)
+    collector.solvers.timeouts.expect(history.waits)
+    trial = validation.begin(actor, history.longest_episode)
     while not trial.done:
         if signals:
             return
         collector.turn(trial.take, validation.listeners)
     outcome = validation.conclude()
-    now = [outcome.score, outcome.baseline]
+    now = [outcome.figures["return"], outcome.figures["baseline_return"]]
     before = [score, history.validated.get("baseline_return", np.nan)]
     if np.allclose(now, before, rtol=0, atol=_SAME * max(map(abs, now))):
-        run.save("best", dataclasses.replace(best, facts=replace(facts, edition=history.edition)))
+        facts = replace(facts, edition=history.edition, results=outcome.results)
+        run.save("best", dataclasses.replace(best, facts=facts))
         return
     log.warning(
         "It now returns %.4g and the baseline %.4g, where they had %.4g and %.4g. What the agent "
@@ -51,7 +54,7 @@ def rescore(
         *now,
         *before,
     )
-    if facts.edition:  # or nothing is known to have changed, and the solver may just be noisy
+    if facts.edition not in ("", history.edition):  # or the solver may just be noisy
         run.set_scores_aside()
         history.journal.open("validation")
     history.validation(outcome, facts.interface)

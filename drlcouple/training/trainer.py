@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
 
 from drlcouple.case.settings import Case
+from drlcouple.errors import Error
 from drlcouple.learning.actor import Actor
-from drlcouple.learning.learner import Learner
+from drlcouple.learning.learner import Learner, frozen_actor
 from drlcouple.learning.segments import Segments
 from drlcouple.learning.worker import Rollout, ThreadWorker, Worker
 from drlcouple.server.collector import Collector
+from drlcouple.store.facts import Facts
 from drlcouple.store.results import Results
 from drlcouple.store.run import Run
 from drlcouple.store.summary import Summary
+from drlcouple.task.baseline import describe_baseline
 from drlcouple.task.episode import Decision, Episode, Plan
 from drlcouple.task.interface import Interface
 from drlcouple.training.history import History
@@ -21,6 +25,8 @@ from drlcouple.training.pacing import AsyncPacing, SyncPacing
 from drlcouple.training.validation import Validation
 
 _REJOIN_SECONDS = 5.0
+
+log = logging.getLogger(__name__)
 
 
 class Trainer:
@@ -44,7 +50,8 @@ class Trainer:
         self._segments = Segments()
         self._listeners = [self._pacing, self._segments, history, results]
         self._validation = Validation(case.agent, case.task.episode_steps, self._slots)
-        self._validation.restore(run.best(), history.validated)
+        self._validation.restore(run.best(), self._best_actor, history.validated)
+        collector.solvers.timeouts.expect(history.waits)
         self._worker: Worker | None = None
         self._wanted, self._gathered = len(self._slots), False
         self._attended = 0.0  # when a solver was last there for the final validation
@@ -70,21 +77,31 @@ class Trainer:
         seconds = 0.1 if history.learned == pacing.submitted else 0.002
         self._collector.turn(self._plan, [*self._listeners, *validation.listeners], seconds)
         if validation.trial and validation.trial.done:
+            history.waits = self._collector.solvers.timeouts.longest
             history.validation(validation.conclude(), self._interface)
         if not self._worker:
             return
         if pacing.rollout_ready(self._slots.active):
             pacing.next_rollout()
-            self._worker.put(Rollout(self._segments.take(), history.progress(self._interface)))
+            self._worker.put(Rollout(self._segments.take(), self._progress()))
         # In sync mode every slot is paused here.
-        if self._take_updates(self._worker) and not self._complete:
-            validation.begin_if_due(self._actor, history.longest_episode)
+        # Until an episode has ended, there is no telling whether the solver can start another.
+        if self._take_updates(self._worker) and history.longest_episode and not self._complete:
+            self._validate_if_due()
 
     def close(self) -> None:
         if self._worker:
-            self._worker.close(self._history.progress(self._interface))
+            self._worker.close(self._progress())
             self._history.score_episodes(force=True)
             self._take_updates(self._worker)
+
+    def _progress(self) -> Facts:
+        self._history.waits = self._collector.solvers.timeouts.longest
+        return self._history.progress(self._interface)
+
+    def _best_actor(self) -> Actor:
+        code, best = self._run.code(self._case), self._run.checkpoint()
+        return frozen_actor(self._interface.spec, self._case.agent, code, best)
 
     def _latest_actor(self) -> Actor:
         """The agent can be built only once a solver has shown its signals."""
@@ -92,7 +109,7 @@ class Trainer:
             learner = self._make_learner(self._interface)
             self._actor, self._history.known = learner.actor, learner.actor.scaling.range
             kind = Worker if self._sync else ThreadWorker
-            self._worker = kind(learner, self._run, self._history.progress(self._interface))
+            self._worker = kind(learner, self._run, self._progress())
             self._history.start_clock()
         return self._actor
 
@@ -103,13 +120,31 @@ class Trainer:
             self._history.update(update)
         return self._actor is not before
 
+    def _validate_if_due(self) -> None:
+        actor, history = self._latest_actor(), self._history
+        if self._validation.due(actor, last=self._complete):
+            # A single step that has failed says nothing of any start but its own.
+            several_steps = self._case.task.episode_steps != 1
+            keys = [(self._case.agent.seed, *key) for key in history.blow_ups() if several_steps]
+            self._validation.begin(actor, history.longest_episode, keys)
+
     def _validate_last(self) -> None:
-        actor, now = self._latest_actor(), time.monotonic()
+        history, now = self._history, time.monotonic()
         if self._slots.active or not self._attended:
             self._attended = now
-        self._validation.begin_if_due(actor, self._history.longest_episode, last=True)
+        if self._case.task.episode_steps or history.longest_episode or history.ends["diverged"]:
+            self._validate_if_due()
         # Solvers that someone else starts may all have left for good.
-        self.finished = not self._validation.trial or now - self._attended > _REJOIN_SECONDS
+        if self._validation.trial and now - self._attended <= _REJOIN_SECONDS:
+            return
+        if history.ends["diverged"] and not (
+            history.longest_episode or self._validation.any_healthy
+        ):
+            raise Error(
+                f"no episode ran to its end: {history.ends['diverged']} diverged. "
+                "`drlcouple check` can tell why. If the agent only needs longer, raise --steps."
+            )
+        self.finished = True
 
     def _plan(self, slot: int) -> Plan | None:
         if not self._gathered:
@@ -126,6 +161,8 @@ class Trainer:
     def decide(self, episodes: Sequence[Episode]) -> Mapping[Episode, Decision | None]:
         if self._complete:
             return dict.fromkeys(episodes)
+        if not self._worker:
+            log.info("%s", describe_baseline(episodes[0].declaration.actions))
         actor, allowed = self._latest_actor(), []
         for episode in episodes:
             if self._pacing.allows(episode.slot, self._slots.active, actor.steps):

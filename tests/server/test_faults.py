@@ -16,6 +16,12 @@ from running import CLI, python, rows, toy, train_on, wait_until
 
 SMALL = {"task__episode_steps": 5, "agent__steps": 40, "agent__rollout_steps": 20}
 
+NEVER_BEGINS = """
+import drlcouple
+while True:
+    drlcouple.connect({"u": drlcouple.Choice(2)}).close()
+"""
+
 
 def solvers(parent):
     return [p for p in parent.children(recursive=True) if "watchdog" not in " ".join(p.cmdline())]
@@ -41,6 +47,10 @@ def no_solver_is_left():
         ),
         (toy("Drift", "--fault", "nan", "--at", 0), "in a row failed.*'extra' is not finite"),
         (toy("Drift", "--fault", "exit"), "(?s)3 episodes in a row failed.*floating point"),
+        (toy("Drift", "--fault", "nan"), "3 episodes in a row failed at step 3"),
+        (toy("Drift", "--fault", "SIGKILL", "--at", 0), "in a row failed at step 0.*signal 9"),
+        (python(NEVER_BEGINS), "3 episodes in a row failed at step 0"),
+        (python(r"print('\x1b]0;title\x07'); exit(1)"), r"\| \\x1b]0;title\\x07$"),
         (toy("Drift", "--fault", "reshape"), r"signal 'extra' has shape \(2,\), not \(\)"),
     ],
 )
@@ -66,7 +76,7 @@ def test_a_solver_that_fails_to_start_is_not_restarted(tmp_path):
 )
 def test_a_faulty_reward_leaves_its_traceback_and_a_checkpoint(tmp_path, body, message):
     code = "calls = []\ndef reward(signals, controls):\n"
-    code += f"    if len(calls) < 25: return calls.append(1) or 0\n    {body}"
+    code += f"    if len(calls) < 2 * 25: return calls.append(1) or 0\n    {body}"
     (tmp_path / "task.py").write_text(code)
     with pytest.raises(Error, match=message):
         train_on(toy("Drift"), tmp_path / "run", **SMALL, task__reward=f"{tmp_path}/task.py:reward")
@@ -84,11 +94,28 @@ def test_a_solver_that_is_refused_at_its_greeting_does_not_hold_up_the_start(tmp
     assert {row["solver"] for row in rows(train_on(command, tmp_path / "run", **SMALL))} == {"1"}
 
 
-def test_blowing_up_in_every_episode_is_no_reason_to_stop(tmp_path):
-    run = train_on(
-        toy("Drift", "--fault", "nan"), tmp_path / "run", **SMALL, solver__max_failures=3
-    )
-    assert [row["end"] for row in rows(run)] == ["diverged"] * 12
+def test_a_solver_that_sends_one_odd_message_is_replaced(tmp_path):
+    command = toy("Drift", "--fault", "reshape", "--slot", 1, "--once", tmp_path / "marker")
+    run = train_on(command, tmp_path / "run", **SMALL)
+    assert [row["end"] for row in rows(run) if row["solver"] == "1"][:2] == ["lost", "truncated"]
+
+
+def test_a_flood_of_junk_prints_a_few_lines_of_plain_text(tmp_path, caplog):
+    flood = """
+import os, sys, zmq
+from drlcouple.wire.address import Address
+from drlcouple.wire.protocol import encode
+with zmq.Context() as context, context.socket(zmq.DEALER) as socket:
+    socket.connect(Address.read(None).endpoint)
+    for _ in range(200):
+        socket.send(encode({"type": "bye", "error": "\\x1b[2J"}))
+        socket.send(b"junk")
+        socket.recv()
+os.execv(sys.argv[1], sys.argv[1:])
+"""
+    train_on(python(flood, *toy("Drift")), tmp_path / "run", **SMALL)
+    warnings = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
+    assert len(warnings) == 40 and r"A solver left: it failed: \x1b[2J" in warnings
 
 
 def test_a_solver_killed_while_it_waits_for_new_weights_is_replaced(tmp_path, monkeypatch):

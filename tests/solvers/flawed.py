@@ -68,7 +68,7 @@ def play(episode, memory):
             os._exit(3)
         if "hangs" in FLAWS and x.min() > 1.6:
             time.sleep(600)
-        if "unstable" in FLAWS and step == 7:
+        if "unstable" in FLAWS and step >= 7:
             x = x * 1e15
 
 

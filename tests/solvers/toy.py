@@ -137,6 +137,8 @@ def inject(fault, signals):
         case "exit":
             print("floating point exception in the pressure solver")
             os._exit(3)
+        case "exit 0":
+            os._exit(0)
         case "hang":
             time.sleep(600)
         case _:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from drlcouple import Error, evaluate
 from drlcouple.store.run import Run
 from running import python, rows, toy, train_on
 
@@ -26,6 +27,7 @@ SHORT = {
         ("hang", "lost", 2, 2),
         ("nan", "diverged", 3, 2),
         ("huge", "diverged", 3, 2),
+        ("exit 0", "diverged", 3, 2),
         ("diverged", "diverged", 3, 2),
         ("raise", "diverged", 3, 2),
         ("exit", "diverged", 3, 2),
@@ -35,18 +37,21 @@ SHORT = {
 def test_end(tmp_path, rollouts, fault, end, steps, last_observed):
     command = toy("Counter", "--fault", fault, "--once", tmp_path / "marker")
     limit = {"solver__step_timeout": 2} if fault == "hang" else {}
-    run = train_on(command, tmp_path / "run", **SHORT, **limit)
+    read = {"task__observe": ["step", "extra"]} if fault == "huge" else {}
+    run = train_on(command, tmp_path / "run", **SHORT | read, **limit)
 
     first, second, *_ = rows(run)
     assert (first["end"], int(first["steps"])) == (end, steps)
-    # After a divergence, 4 of the 6 steps are paid a quarter less than the worst healthy reward.
-    assert float(first["return"]) == (2 + 4 * 0.75 if end == "diverged" else steps)
+    # Healthy steps pay 1 here, and a missing step never pays more than 0.
+    assert float(first["return"]) == (2 if end == "diverged" else steps)
+    assert first["short"] == str(int(end == "truncated"))
+    assert (second["seed"] == first["seed"]) == (end == "lost")
     assert (second["end"], second["steps"], second["return"]) == ("truncated", "6", "6.0")
     assert int(second["total_steps"]) == steps + 6
 
     segment = rollouts[0][0]
     assert (segment.end, len(segment)) == (end, steps)
-    assert segment.observations[-1].item() == last_observed
+    assert segment.observations[-1, 0, 0] == last_observed
     assert segment.final.ravel().tolist() == [False] * (steps - 1) + [
         end in ("terminated", "diverged")
     ]
@@ -82,9 +87,9 @@ def test_the_run_up_to_a_blow_up_leaves_scaling_and_weights_sane(tmp_path, growt
     script = f"""
 import numpy as np, drlcouple
 with drlcouple.connect({{"u": drlcouple.Box(-1, 1)}}) as link:
-    for number, episode in enumerate(link):
+    for episode in link:
         rng = np.random.default_rng(episode.seed)
-        sizes = [1.0] * 30 + (list({growth}) + [np.nan] if number % 2 else [1.0] * 70)
+        sizes = [1.0] * 30 + (list({growth}) + [np.nan] if episode.seed % 2 else [1.0] * 70)
         for size in sizes:
             signals = {{"p": size * (10 + rng.normal()), "reward": size * rng.random()}}
             if not episode.exchange(signals):
@@ -92,11 +97,76 @@ with drlcouple.connect({{"u": drlcouple.Box(-1, 1)}}) as link:
 """
     run = train_on(
         python(script), tmp_path / "run", solver__count=1, task__episode_steps=90,
-        agent__steps=400, agent__rollout_steps=11, agent__validate_every=0,
+        agent__steps=900, agent__rollout_steps=11, agent__validate_every=0,
     )  # fmt: skip
-    assert [row["end"] for row in rows(run)][:4] == ["truncated", "diverged"] * 2
+    outcomes = {(int(row["seed"]) % 2, row["end"]) for row in rows(run)}
+    assert outcomes == {(0, "truncated"), (1, "diverged")}
     checkpoint = Run(run).checkpoint()
     _, mean, variance = checkpoint.scaling["observed"].ravel()
     assert (mean, variance) == pytest.approx((10, 1), abs=0.3)
     assert 0 < checkpoint.scaling["range"][0] < checkpoint.scaling["range"][1] < 1
     assert max(np.abs(array).max(initial=0) for array in checkpoint.weights.values()) < 10
+
+
+def igniting(where="1", until="99"):
+    """Its heat release leaps in the fourth step, `where` that holds, and is NaN from `until`."""
+    return python(f"""
+import numpy as np, drlcouple
+with drlcouple.connect({{"u": drlcouple.Box(-1, 1)}}) as link:
+    for episode in link:
+        step, heat = 0, 0.5
+        while controls := episode.exchange({{"step": step, "heat": heat, "reward": -1.0}}):
+            step, u = step + 1, controls["u"]
+            heat = np.nan if step >= {until} else 2e8 if step > 3 and {where} else 0.5
+""")
+
+
+def ends(run):
+    return [row["end"] for row in rows(run)]
+
+
+def test_a_signal_that_the_task_never_reads_ends_nothing_by_its_size(tmp_path):
+    assert ends(train_on(igniting("u"), tmp_path / "run", **SHORT)) == ["truncated"] * 2
+
+
+def test_what_the_uncontrolled_flow_does_is_not_absurd(tmp_path):
+    keys = SHORT | {"task__observe": ["heat"], "agent__steps": 21}
+    run = train_on(igniting(), tmp_path / "run", **keys)
+    assert ends(run) == ["lost", "truncated", "truncated", "truncated"]
+    assert {episode["end"] for episode in evaluate(run)["episodes"]} == {"truncated"}
+
+
+@pytest.mark.parametrize("command", [igniting("u"), igniting(until="6")])
+@pytest.mark.parametrize("validate_every", [0, None])
+def test_a_run_in_which_every_episode_diverges_is_not_done(tmp_path, command, validate_every):
+    keys = SHORT | {"task__observe": ["heat"], "agent__validate_every": validate_every}
+    with pytest.raises(Error, match="no episode ran to its end: 3 diverged"):
+        train_on(command, tmp_path / "run", **keys)
+    assert not Run(tmp_path / "run").finished
+
+
+@pytest.mark.parametrize("fault", ["SIGKILL", "reshape"])
+def test_an_episode_that_is_lost_three_times_at_one_step_has_diverged(tmp_path, fault):
+    keys = SHORT | {"solver__count": 2, "agent__steps": 60}
+    run = train_on(toy("Counter", "--fault", fault, "--slot", 1), tmp_path / "run", **keys)
+    tries = [row for row in rows(run) if row["solver"] == "1"][:3]
+    assert [row["end"] for row in tries] == ["lost", "lost", "diverged"]
+    assert len({row["seed"] for row in tries}) == 1
+
+
+def test_a_blow_up_that_a_reset_leaves_behind_is_not_held_against_the_next_episode(tmp_path):
+    command = python("""
+import drlcouple
+x = 0.0
+with drlcouple.connect({"u": drlcouple.Box(-1, 1)}) as link:
+    for episode in link:
+        wild = float(episode.params.get("x", 0))
+        while controls := episode.exchange({"step": x, "reward": -1.0}):
+            x = wild if controls["u"] == 1 else x
+""")
+    run = train_on(command, tmp_path / "run", **SHORT, agent__noise=0.01)
+    for x in ("nan", "1e12"):
+        constants, overrides = [{"u": 1}, {"u": 0.5}], {"task.params.x": x}
+        result = evaluate(run, episodes=2, constants=constants, overrides=overrides)
+        played = [[(e["end"], e["steps"]) for e in c["episodes"]] for c in result["constants"]]
+        assert played == [[("diverged", 1)] * 2, [("truncated", 6)] * 2]

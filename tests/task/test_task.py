@@ -7,7 +7,8 @@ from drlcouple import Box, Choice, Error
 from drlcouple.case.reading import build_case
 from drlcouple.case.usercode import UserCode
 from drlcouple.errors import SolverError
-from drlcouple.task.divergence import DivergedError, UsualSizes
+from drlcouple.task.divergence import DivergedError, UsualSizes, measure
+from drlcouple.task.episode import Episode, Plan
 from drlcouple.task.task import Task
 from drlcouple.wire.controls import describe_controls
 from running import dotted
@@ -63,7 +64,9 @@ def test_levels_cut_a_box_into_choices(tmp_path):
 def test_a_reward_may_change_its_arguments(tmp_path):
     code = "def reward(s, c):\n    s['p'] -= c['jet']\n    return s['p'][0]"
     task = make_task(tmp_path, code, observe="p", reward="task.py:reward")
-    assert task.reward(join(task), SIGNALS, {"jet": np.array([3.0])}) == [-3]
+    assert task.reward(
+        Episode(Plan("test", ()), join(task)), SIGNALS, {"jet": np.array([3.0])}
+    ) == [-3]
     assert SIGNALS["p"][0] == 0
 
 
@@ -123,11 +126,11 @@ def test_a_solver_that_differs_is_refused_by_name(tmp_path, other, message):
 )
 def test_a_signal_that_wakes_up_or_is_always_large_has_not_diverged(sizes, calm):
     usual = UsualSizes(1e6)
-    assert [usual.calm({"p": np.array([size])}) for size in sizes] == calm
+    assert [usual.calm({"p": size}) for size in sizes] == calm
 
 
 def test_a_million_times_the_usual_size_has_diverged():
     usual = UsualSizes(1e6)
-    assert usual.calm({"p": np.array([1e5, 0])})
+    assert usual.calm(measure({"p": np.array([1e5, 0])}, "p"))
     with pytest.raises(DivergedError, match="'p' has reached 2e"):
-        usual.calm({"p": np.array([0, -2e11])})
+        usual.calm(measure({"p": np.array([0, -2e11])}, "p"))

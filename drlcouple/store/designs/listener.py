@@ -40,7 +40,9 @@ class DesignLog(Results):
     def stepped(self, episode: Episode, step: Step) -> None:
         found = self._task.valued(episode, step)
         self._require(table.columns(found.design))
-        purpose = "baseline" if episode.plan.controller == BASELINE else episode.plan.purpose
+        purpose = "train" if episode.plan.learning else "validate"
+        if episode.plan.controller is BASELINE:
+            purpose = "baseline"
         conditions = json.dumps(found.conditions, sort_keys=True)
         design = tuple(value for array in found.design.values() for value in array.ravel().tolist())
         when = 0, purpose, episode.seed, *self._clock()
@@ -49,7 +51,7 @@ class DesignLog(Results):
             self._write(episode)
 
     def ended(self, episode: Episode, ending: Ending) -> None:
-        if ending.healthy:
+        if ending.result.healthy:
             self._write(episode)
         self._waiting.pop(episode, None)
 

@@ -1,0 +1,82 @@
+"""What an episode scores, so that neither blowing up nor leaving early pays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from drlcouple.agent.experience import End
+from drlcouple.agent.rewards import Extremes, RewardRange
+
+_REMEMBERED_SEEDS = 4096
+
+
+class Result(msgspec.Struct, frozen=True):
+    """All that a score needs of an episode."""
+
+    seed: int
+    end: End | None
+    steps: int
+    early: bool  # whether the solver broke it off, and so may have left out steps
+    total: float  # of its rewards
+    sound_steps: int  # after a blow-up, those before the signals grew wild
+    bounds: tuple[float, float] | None  # of the rewards of those steps
+
+    @property
+    def rewards(self) -> RewardRange:
+        return RewardRange(*self.bounds, self.end == "terminated") if self.bounds else RewardRange()
+
+    @property
+    def healthy(self) -> bool:
+        return self.end in ("terminated", "truncated")
+
+
+class Score(NamedTuple):
+    value: float
+    short: bool  # it was broken off before its limit
+
+
+class Scorer:
+    """Each step that is missing earns the floor: less than any healthy reward, and at most zero.
+
+    `limit` is task.episode_steps, and `longest` the longest healthy episode that is known.
+    """
+
+    def __init__(self, limit: int | None, longest: int = 0, results: Iterable[Result] = ()) -> None:
+        self._limit, self.longest = limit, longest
+        self._extremes = Extremes()
+        self._by_seed: dict[int, tuple[int, RewardRange]] = {}  # how far it got, and what it paid
+        for result in results:
+            self.note(result)
+
+    @property
+    def rewards(self) -> RewardRange:
+        return self._extremes.range
+
+    def note(self, result: Result) -> None:
+        if result.healthy:
+            self.longest = max(self.longest, result.steps)
+        if result.bounds:
+            self._extremes = self._extremes.add(result.rewards)
+        steps, rewards = self._by_seed.pop(result.seed, (0, RewardRange()))
+        self._by_seed[result.seed] = max(steps, result.sound_steps), rewards | result.rewards
+        if len(self._by_seed) > _REMEMBERED_SEEDS:
+            del self._by_seed[next(iter(self._by_seed))]
+
+    def score(self, result: Result, known: RewardRange) -> Score:
+        """`known` holds the healthy rewards that the learner has seen."""
+        full, rewards = self._by_seed.get(result.seed, (0, result.rewards))
+        missing = 0
+        if result.end == "diverged":
+            full = max(full, self._limit or self.longest, result.steps, 1)
+            missing = full - result.sound_steps
+        elif result.early:
+            # A limit that no episode reaches is only a cap: the solver has one of its own.
+            missing = (self.longest if self.longest == self._limit else full) - result.steps
+        short = result.early and result.steps < (self._limit or full)
+        if missing <= 0:
+            return Score(result.total, short)
+        floor = min((known | self.rewards | rewards).floor, 0.0)
+        return Score(result.total + missing * floor, short)
