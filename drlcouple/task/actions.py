@@ -31,14 +31,14 @@ class Actions:
         self.declared = controls
         self.agents = _count_agents(controls) if per_agent else 1
         self.levels = levels
-        resting = {name: _resting(control) for name, control in controls.items()}
-        self.neutral = resting | _fitted(controls, neutral, "task.neutral", ".")
+        at_rest = {name: resting(control) for name, control in controls.items()}
+        self.neutral = at_rest | _fitted(controls, neutral, "task.neutral", ".")
         self.guessed = [
             name
             for name, control in controls.items()
             if control.neutral is None
             and name not in neutral
-            and (isinstance(control, Choice) or resting[name].any())
+            and (isinstance(control, Choice) or at_rest[name].any())
         ]
         self.columns: dict[str, slice] = {}
         self.choices: list[int] = []
@@ -120,7 +120,8 @@ def in_units(control: Control, value: Array) -> Array:
     return np.asarray(2 * (value - control.low) / (control.high - control.low) - 1)
 
 
-def _resting(control: Control) -> Array:
+def resting(control: Control) -> Array:
+    """The neutral value, unless the task sets another."""
     if control.neutral is not None:
         return control.neutral
     low, high = control.low, control.high

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from drlcouple.agent.spec import Part, Spec
 from drlcouple.system.arrays import Array, Arrays
+from drlcouple.task.actions import resting
 from drlcouple.wire.controls import Box, Control, describe_controls, read_controls, with_neutral
 
 
@@ -75,7 +76,7 @@ def _fits(ours: Control, theirs: Control, per_agent: bool, force: bool) -> bool:
         return False
     if force or shapes[0] != shapes[1]:
         return force
-    if not _same_neutral(ours.neutral, theirs.neutral):
+    if ours.neutral is not None and not _same_neutral(ours.neutral, resting(theirs)):
         return False
     if not isinstance(ours, Box):
         return True
@@ -87,9 +88,7 @@ def _fits(ours: Control, theirs: Control, per_agent: bool, force: bool) -> bool:
     return bool(np.allclose(bounds[0], bounds[1], rtol=1e-6, atol=0))
 
 
-def _same_neutral(ours: Array | None, theirs: Array | None) -> bool:
-    if ours is None or theirs is None:
-        return ours is None
+def _same_neutral(ours: Array, theirs: Array) -> bool:
     if ours.shape != theirs.shape:  # another number of agents
         ours = ours[:1]
     return bool(np.allclose(ours, theirs, rtol=1e-6, atol=0))

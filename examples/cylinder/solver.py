@@ -23,7 +23,7 @@ def main() -> None:
         parser.error("--reynolds must be a positive number")
     flow, starts = developed(MESHES / f"{options.mesh}.npz", options.reynolds)
 
-    jet = drlcouple.Box(-MAX_RATE, MAX_RATE, shape=(1,))
+    jet = drlcouple.Box(-MAX_RATE, MAX_RATE, shape=(1,), neutral=0)
     with drlcouple.connect(controls={"jet": jet}, interval=INTERVAL) as link:
         for episode in link:
             state = starts[episode.seed % len(starts)]

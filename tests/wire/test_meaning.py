@@ -101,6 +101,23 @@ def test_a_run_keeps_the_neutral_value_that_it_was_trained_with(tmp_path, declar
     assert result["return"] == pytest.approx(-sum(heats), rel=1e-9)
 
 
+def test_a_solver_fits_a_run_if_its_neutral_value_is_the_same(tmp_path):
+    run = train_on(python(HEATER, 315), tmp_path / "run", **SMALL)
+    drlcouple.evaluate(run, episodes=1, overrides={"solver.command": python(HEATER)})
+    with pytest.raises(Error, match=r"neutral=300\.0\), not .*neutral=315"):
+        drlcouple.evaluate(run, episodes=1, overrides={"solver.command": python(HEATER, 300)})
+
+
+@pytest.mark.parametrize("how", ["resetting", "listing"])
+def test_a_parameter_may_be_for_the_task_alone(tmp_path, how):
+    (tmp_path / "task.py").write_text("def reward(s, c, episode): return episode.params['weight']")
+    keys = SMALL | {"task__reward": f"{tmp_path}/task.py:reward", "task__observe": ["x"]}
+    train_on(python(READER, how), tmp_path / "a", **keys, task__params={"re": 1, "weight": 2})
+    with pytest.raises(Error, match="has 'typo', which"):
+        params = {"re": 1, "weight": 2, "typo": 3}
+        train_on(python(READER, how), tmp_path / "b", **keys, task__params=params)
+
+
 @pytest.mark.parametrize("how", ["resetting", "once", "listing"])
 def test_an_unused_parameter_stops_training(tmp_path, how):
     with pytest.raises(Error, match="has 'viscosity', which neither"):
