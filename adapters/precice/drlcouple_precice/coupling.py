@@ -68,18 +68,18 @@ class Coupling:
         hidden = _PRIVATE + (_SCHEDULER if orders.settings.isolate else ())
         self._env |= {name: text for name, text in os.environ.items() if name not in hidden}
         wanted = {name: _placeholders(launch) for name, launch in orders.launches.items()}
-        self._needs_episode = any(wanted.values())
+        self._wanted = set[str]().union(*wanted.values())
         early = [name for name in wanted if wanted[name] <= {"episode"}]
 
         fresh_copy(Path(orders.template), self._folder)
         # A new name, so that address files that came with the template are never looked at.
         self._own = Path(tempfile.mkdtemp(prefix="precice-", dir=self._folder))
-        config.write(self._folder, self._own, early if self._needs_episode else ())
+        config.write(self._folder, self._own, early if self._wanted else ())
         self._start_participant()
         try:
             for name in early:
                 self._start_partner(name, {})
-            if not self._needs_episode:
+            if not self._wanted:
                 self._initialize()
         except BaseException:
             self.close()
@@ -152,7 +152,14 @@ class Coupling:
 
     def begin(self, episode: Mapping[str, Any]) -> Arrays:
         """The state at the start. No partner's `initialize` returns before the file is written."""
-        if self._needs_episode:
+        # `output` is the bridge's own, and {episode} hands on every parameter.
+        for name in () if "episode" in self._wanted else episode["params"]:
+            if name != "output" and f"params.{name}" not in self._wanted:
+                raise Error(
+                    f"no partner gets the parameter {name!r}. Put {{params.{name}}} or {{episode}} "
+                    "in a partner's command or env, or remove it from the task"
+                )
+        if self._wanted:
             (self._own / "episode.json").write_text(json.dumps(episode))
             for name in self._orders.launches:
                 if name not in self._partners:

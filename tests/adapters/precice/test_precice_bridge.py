@@ -416,6 +416,15 @@ def test_bad_start_stops_the_run_with_its_cause(tmp_path, command, xml, message)
     wait_until(lambda: not running_in(tmp_path))
 
 
+@pytest.mark.parametrize("env", [{}, {"START": "{params.shift}"}])
+def test_parameter_that_no_partner_gets_stops_the_run(tmp_path, env):
+    partners = {"A": {"command": [*INTEGRATOR, "A", "U:Y"], "env": env}}
+    task = TASK | {"params": {"Re": 100, "shift": 1}}
+    with pytest.raises(Error, match="no partner gets the parameter 'Re'"):
+        train(make_case(tmp_path, pair(), partners, task, signals=SIGNALS), tmp_path / "run")
+    wait_until(lambda: not running_in(tmp_path))
+
+
 def test_partner_that_never_couples_is_given_up(tmp_path):
     partners = {"A": {"command": ["sleep", "600"]}}
     case = make_case(tmp_path, pair(), partners, TASK, signals=SIGNALS, start_timeout=1)
