@@ -64,6 +64,9 @@ class Graph:
         return [output.name for output in inner.output]
 
     def model(self, like: onnx.ModelProto) -> onnx.ModelProto:
+        # ONNX Runtime 1.20 names a node that it fuses after its parts, and refuses two of a name.
+        for node in self._graph.node:
+            node.name = node.name or f"node{next(self._numbers)}"
         return helper.make_model(
             self._graph,
             ir_version=like.ir_version,
