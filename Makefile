@@ -5,8 +5,11 @@ RUN ?= runs/$(CASE)-$(shell date +%Y%m%d-%H%M%S)
 RUN := $(RUN)
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
+LOWEST ?= .venv-lowest
+NATIVE := adapters launch/cluster launch/test_build.py
 
-.PHONY: install bench case lint test
+.PHONY: install bench case lint test test-lowest
 
 install: .venv/installed
 
@@ -38,4 +41,14 @@ lint: .venv/installed-dev
 	for folder in $(sort $(dir $(wildcard examples/*/*.py))); do $(BIN)/mypy $$folder || exit; done
 
 test: lint
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest $(PARALLEL) $(ARGS)
+
+# With each bound of pyproject.toml as a pin. PYTHON=python3.10 adds the lowest Python.
+# EXCEPT=torch keeps that package at its version in constraints.txt, for a mix of old and new.
+test-lowest:
+	test -x $(LOWEST)/bin/pip || $(PYTHON) -m venv $(LOWEST)
+	sed -n 's/^ *"\(.*\)>=\(.*\)",$$/\1==\2/p' pyproject.toml | grep -v '^$(EXCEPT)==' > $(LOWEST)/pins.txt
+	sed -n '/^$(EXCEPT)==/p' constraints.txt >> $(LOWEST)/pins.txt
+	echo 'pyparsing<3.3' >> $(LOWEST)/pins.txt  # later ones warn of old Matplotlib's calls
+	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/pins.txt --editable '.[test]'
+	$(LOWEST)/bin/pytest $(or $(ARGS),$(PARALLEL) -k 'not fenics' $(addprefix --ignore=tests/,$(NATIVE)))

@@ -38,9 +38,11 @@ class _Noiseless(nn.Module):
 def trace(policy: Policy, observation_size: int) -> bytes:
     """From any number of rows of [scaled observation, memory] to the action and any new memory."""
     module, width = _Noiseless(policy).eval(), observation_size + policy.memory_size
-    model = _export(module, torch.zeros(_ROWS, width), ({0: torch.export.Dim("rows")},))
-    # Python's `len(batch)` is enough to fix the number of rows.
-    if model.graph.input[0].type.tensor_type.shape.dim[0].dim_value:
+    # Python's `len(batch)` is enough to fix the number of rows, which torch 2.9 takes for an error.
+    model = None
+    with contextlib.suppress(Error):
+        model = _export(module, torch.zeros(_ROWS, width), ({0: torch.export.Dim("rows")},))
+    if model is None or model.graph.input[0].type.tensor_type.shape.dim[0].dim_value:
         model = _export(module, torch.zeros(1, width), None)
         model.graph.CopyFrom(_row_by_row(model.graph, width))
     serialised: bytes = model.SerializeToString()
