@@ -7,7 +7,7 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
 LOWEST ?= .venv-lowest
-NATIVE := adapters launch/cluster launch/test_build.py
+NATIVE := adapters launch/cluster launch/test_build.py examples/test_control_cylinder.py
 
 .PHONY: install bench case lint test test-lowest
 

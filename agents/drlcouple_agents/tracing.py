@@ -84,6 +84,7 @@ def _export(module: nn.Module, example: Tensor, free: Any) -> onnx.ModelProto:
 
 def _row_by_row(body: onnx.GraphProto, width: int) -> onnx.GraphProto:
     make, single = onnx.helper, onnx.TensorProto.FLOAT
+    del body.value_info[:]  # torch 2.9 notes a wrong shape for an LSTM's output
     names = [f"all {output.name}" for output in body.output]
     stacked = [f"{name}, stacked" for name in names]
     nodes = [
