@@ -41,14 +41,20 @@ class RewardRange:
         margin = (self.best - self.worst or abs(self.worst) or 1.0) / 4
         return (min(self.worst, 0.0) if self.terminates else self.worst) - margin
 
+    def within(self, bounds: RewardRange) -> RewardRange:
+        if not (self and bounds):
+            return self
+        worst, best = (min(max(end, bounds.worst), bounds.best) for end in (self.worst, self.best))
+        return RewardRange(worst, best, self.terminates)
+
+    def widened(self, width: float = 0.0) -> RewardRange:
+        """By a few times its width, or that one if it is more. A point has only its size."""
+        reach = _REACH * (max(self.best - self.worst, width) or abs(self.worst) or 1.0)
+        return RewardRange(self.worst - reach, self.best + reach, self.terminates)
+
     def towards(self, other: RewardRange) -> RewardRange:
-        """Widened to take in the other, but at each end by a few times its own size at most."""
-        if not self:
-            return self | other
-        reach = _REACH * (max(self.best - self.worst, abs(self.worst), abs(self.best)) or math.inf)
-        both = self | other
-        worst, best = max(both.worst, self.worst - reach), min(both.best, self.best + reach)
-        return RewardRange(worst, best, both.terminates)
+        """Widened to take in the other, but at each end by a few times its own width at most."""
+        return (self | other).within(self.widened()) if self else self | other
 
 
 @dataclass(frozen=True)
@@ -57,18 +63,24 @@ class Extremes:
 
     outer: RewardRange = RewardRange()  # what any episode has reached
     inner: RewardRange = RewardRange()  # what two have
+    widths: tuple[float, ...] = (0.0, 0.0)  # of the second widest episode, and of the widest
 
     def add(self, episode: RewardRange) -> Extremes:
-        twice = RewardRange(
-            max(self.outer.worst, episode.worst), min(self.outer.best, episode.best)
-        )
-        return Extremes(self.outer | episode, self.inner | twice)
+        outer = self.outer
+        twice = RewardRange(max(outer.worst, episode.worst), min(outer.best, episode.best))
+        widths = sorted([*self.widths, episode.best - episode.worst])[1:]
+        return Extremes(outer | episode, self.inner | twice, tuple(widths))
+
+    @property
+    def bounds(self) -> RewardRange:
+        """How far one more episode could stretch the range."""
+        worst, best = self.inner.worst, self.inner.best
+        if math.isinf(worst):
+            return self.outer and self.outer.widened()
+        if worst > best:  # two episodes that do not overlap: the smaller rewards are the usual ones
+            worst = best = min(worst, best, key=abs)
+        return RewardRange(worst, best).widened(self.widths[0])
 
     @property
     def range(self) -> RewardRange:
-        worst, best = self.inner.worst, self.inner.best
-        if math.isinf(worst):
-            return self.outer
-        if worst > best:  # two episodes that do not overlap: the smaller rewards are the usual ones
-            worst = best = min(worst, best, key=abs)
-        return RewardRange(worst, best).towards(self.outer)
+        return self.outer.within(self.bounds)

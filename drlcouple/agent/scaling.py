@@ -3,117 +3,56 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import astuple, replace
 
 import numpy as np
 
+from drlcouple.agent.census import Census, in_pieces
 from drlcouple.agent.experience import Segment
 from drlcouple.agent.rewards import RewardRange
 from drlcouple.agent.spec import Spec
 from drlcouple.errors import Error
-from drlcouple.system.arrays import Array, Arrays
+from drlcouple.system.arrays import Array, Arrays, under, within
 
 _CLIP = 10.0  # standard deviations
+_WIDEST_RANGE = 20.0  # of rewards, in units
 _LONGEST_HORIZON = 1000.0
-_CACHED_VALUES = 1 << 15
-
-
-def _in_pieces(rows: Array) -> Iterator[Array]:
-    """Views of a few rows at a time, which stay in the processor's cache."""
-    step = _CACHED_VALUES // rows.shape[1] + 1
-    return (rows[start : start + step] for start in range(0, len(rows), step))
-
-
-class Moments:
-    """The mean and variance of each channel, in float64, by Chan's pairwise update."""
-
-    def __init__(self, channels: int) -> None:
-        self.count = np.zeros(channels)
-        self.mean = np.zeros(channels)
-        self.variance = np.zeros(channels)
-
-    def update(self, rows: Array, channel: Array) -> None:
-        """`channel` says which channel each column of `rows` belongs to."""
-        if not rows.size:
-            return
-        count = len(rows) * np.bincount(channel)
-        mean = np.bincount(channel, rows.sum(0, dtype=np.float64)) / count
-        centre = mean[channel]
-        pieces = (piece - centre for piece in _in_pieces(rows))
-        squares = np.bincount(channel, sum(np.einsum("ij,ij->j", piece, piece) for piece in pieces))
-        total, shift = self.count + count, mean - self.mean
-        self.variance = (
-            self.variance * self.count + squares + shift**2 * self.count * count / total
-        ) / total
-        self.mean = self.mean + shift * count / total
-        self.count = total
-
-    @property
-    def deviation(self) -> Array:
-        """Zero for a channel that varies by no more than rounding."""
-        deviation = np.sqrt(self.variance)
-        return np.where(deviation > 1e-11 * np.abs(self.mean), deviation, 0.0)
+_MOMENTS = ("observed", "going", "ending")
 
 
 class Scaling:
     def __init__(self, spec: Spec, gamma: float, enabled: bool = True) -> None:
-        self._gamma, self._enabled = gamma, enabled
-        channels, start = [], 0
-        for part in spec.parts:
-            channels.append(start + np.arange(part.size) % max(part.channels, 1))
-            start += part.channels
-        self._channel = np.concatenate(channels)
-        self._history = spec.history
-        self._images = [symmetry.frame for symmetry in spec.symmetries[1:]]
-        if not enabled and any(any(image.offset) for image in self._images):
+        self._gamma, self._enabled, self._history = gamma, enabled, spec.history
+        if not enabled and any(any(image.frame.offset) for image in spec.symmetries):
             raise Error("task.symmetries shifts an observed value, and that needs agent.scaling")
-        self._observed = Moments(start)
-        self._going, self._ending = Moments(1), Moments(1)  # rewards, by whether they terminate
-        self.range = RewardRange()
+        self._census = Census(spec)
         self._refresh()
 
     def update(self, segments: Sequence[Segment]) -> None:
-        healthy = [segment for segment in segments if len(segment.healthy_rewards)]
-        if not healthy:
-            return
-        frame, single = len(self._channel), np.zeros(1, int)
-        newest = [s.healthy_observations[..., -frame:].reshape(-1, frame) for s in healthy]
-        self._observed.update(frames := np.concatenate(newest), self._channel)
-        for image in self._images:  # so that the scaled observations have the same symmetry
-            self._observed.update(image.apply(frames), self._channel)
-        ended = [s.end == "terminated" for s in healthy]
-        parts = [
-            np.split(s.healthy_rewards, [len(s.healthy_rewards) - e])
-            for s, e in zip(healthy, ended, strict=True)
-        ]
-        for moments, pieces in zip(
-            (self._going, self._ending), zip(*parts, strict=True), strict=True
-        ):
-            rewards = np.concatenate([piece.ravel() for piece in pieces])
-            moments.update(rewards[:, None], single)
-            self.range |= RewardRange.of(rewards, any(ended))
+        self._census.update(segments)
         self._refresh()
 
     def _refresh(self) -> None:
-        channel = np.tile(self._channel, self._history)
-        deviation = self._observed.deviation
-        self._mean = self._observed.mean[channel]
+        moments, self.range = self._census.moments, self._census.range
+        channel = np.tile(self._census.channel, self._history)
+        deviation = moments.deviation
+        self._mean = moments.mean[channel]
         self._gain = np.divide(1, deviation, np.zeros_like(deviation), where=deviation > 0)[channel]
         self.level, self.unit = 0.0, 1.0
-        going, ending = self._going, self._ending
-        if not self._enabled or not (count := float(going.count[0] + ending.count[0])):
+        counts, means = moments.number[-2:], moments.mean[-2:]  # going on, and terminating
+        if not self._enabled or not counts.any():
             return
         # `level` is the constant value that satisfies Bellman's equation on average.
-        share = np.concatenate([going.count, ending.count]) / count
-        means = np.concatenate([going.mean, ending.mean])
+        share = counts / counts.sum()
         horizon = 1 / max(1 - self._gamma * share[0], 1 / _LONGEST_HORIZON)
         self.level = float(share @ means * horizon)
         # `unit` is how far returns would spread about it if rewards were independent.
         gap = means[0] + self._gamma * self.level - means[1]
-        variance = share @ np.concatenate([going.deviation, ending.deviation]) ** 2
-        spread = math.sqrt(variance + share.prod() * gap**2)
-        self.unit = (spread or abs(float(share @ means)) or 1.0) * math.sqrt(horizon)
+        spread = math.sqrt(share @ deviation[-2:] ** 2 + share.prod() * gap**2)
+        unit = (spread or abs(float(share @ means)) or 1.0) * math.sqrt(horizon)
+        # A prize that few episodes win is in the range before it is in the spread.
+        self.unit = max(unit, (self.range.best - self.range.worst) / _WIDEST_RANGE)
 
     @property
     def standardisation(self) -> tuple[Array, Array, float] | None:
@@ -126,7 +65,7 @@ class Scaling:
             return raw.astype(np.float32)
         rows = raw.reshape(-1, raw.shape[-1])
         scaled = np.empty(rows.shape, np.float32)
-        for source, target in zip(_in_pieces(rows), _in_pieces(scaled), strict=True):
+        for source, target in zip(in_pieces(rows), in_pieces(scaled), strict=True):
             piece = source - self._mean
             piece *= self._gain
             target[:] = piece.clip(-_CLIP, _CLIP, out=piece)
@@ -139,11 +78,9 @@ class Scaling:
         nothing follows. So the rewards themselves are not shifted, and ending an episode is worth
         exactly what it was.
         """
-        known = self.range
-        if slack := known and 10 * (known.best - known.worst or abs(known.best)):
-            # Rewards that are not yet known to be healthy may be the run-up to a divergence.
-            raw = raw.clip(known.worst - slack, known.best + slack)
-        forever = known.floor / max(1 - self._gamma, 1 / _LONGEST_HORIZON)
+        if bounds := self._census.bounds:
+            raw = raw.clip(bounds.worst, bounds.best)
+        forever = self.range.floor / max(1 - self._gamma, 1 / _LONGEST_HORIZON)
         earned = np.where(diverged, forever, raw + ~final * (self._gamma * self.level))
         return ((earned - self.level) / self.unit).astype(np.float32)
 
@@ -153,18 +90,15 @@ class Scaling:
             return segment
         return replace(segment, rewards=segment.rewards.clip(self.range.floor, self.range.best))
 
-    def _moments(self) -> dict[str, Moments]:
-        return {"observed": self._observed, "going": self._going, "ending": self._ending}
-
     def state(self) -> Arrays:
-        state = {
-            name: np.array([m.count, m.mean, m.variance]) for name, m in self._moments().items()
-        }
-        return state | {"range": np.array(astuple(self.range), np.float64)}
+        moments = np.split(np.array(self._census.moments), [-2, -1], 1)
+        state = dict(zip(_MOMENTS, moments, strict=True))
+        state["range"] = np.array(astuple(self.range), np.float64)
+        return state | under("census", self._census.state())
 
     def load(self, state: Arrays) -> None:
-        for name, moments in self._moments().items():
-            moments.count, moments.mean, moments.variance = state[name]
         worst, best, terminates = state["range"].tolist()
-        self.range = RewardRange(worst, best, bool(terminates))
+        moments = np.concatenate([state[name] for name in _MOMENTS], 1)
+        known = RewardRange(worst, best, bool(terminates))
+        self._census.load(within("census", state), moments, known)
         self._refresh()
