@@ -13,6 +13,7 @@ from typing import Any, cast
 import torch
 
 from drlcouple.agent import Agent, AgentSettings, Policy, Problem, Scaling, Segment, onnx_of
+from drlcouple.agent.algorithm import restrained_share
 from drlcouple.errors import MisfitError
 from drlcouple.system.arrays import Array, Arrays, under, within
 from drlcouple_agents.agent import Settings
@@ -45,6 +46,7 @@ class EncodedPolicy:
     def __init__(self, encoder: FrozenPolicy, policy: Policy, coded_size: int) -> None:
         self._encoder, self._policy, self._coded_size = encoder, policy, coded_size
         self.noise_size, self.memory_size = policy.noise_size, policy.memory_size
+        self.restrained = restrained_share(policy)
 
     def act(self, observation: Array, noise: Array, memory: Array) -> tuple[Array, Array, Array]:
         return self._policy.act(self._encoder.act(observation, noise, memory)[0], noise, memory)

@@ -18,12 +18,14 @@ from drlcouple.agent import AgentSettings, Problem, Segment
 from drlcouple.system.arrays import Array, Arrays, under, within
 from drlcouple.system.schema import Count, Fraction, Positive
 from drlcouple_agents.agent import Agent, Settings
+from drlcouple_agents.hazard import Hazard
 from drlcouple_agents.optimizers import Optimizer
 from drlcouple_agents.replay import Priorities, Replay
 from drlcouple_agents.rollout import Rollout
 
 M = TypeVar("M", bound=nn.Module)
 Lookahead = Annotated[int, Meta(ge=1, le=100)]
+_TRIAL_EPISODES, _RESTRAINED = 20, 0.5
 
 
 class OffPolicySettings(Settings, frozen=True):
@@ -65,8 +67,9 @@ class OffPolicy(Agent):
         self.updates = 0
         self.figures: dict[str, list[float]] = defaultdict(list)
         self._replay = Replay(settings.replay_size)
+        self._hazard = Hazard(problem.spec, problem.scaling, settings.seed)
         self._priorities: Priorities | None = None
-        self._steps, self._owed = 0, 0.0
+        self._steps, self._owed, self._on_trial = 0, 0.0, 0
         self._trailing: list[tuple[Tensor, Tensor]] = []  # (target, source)
 
     def update(self, batch: Batch) -> Tensor:
@@ -86,6 +89,8 @@ class OffPolicy(Agent):
     def learn(self, segments: Sequence[Segment], version: int, progress: float) -> dict[str, float]:
         settings, rollout = self.settings, Rollout(segments)
         rows = self._replay.add(rollout)
+        self._hazard.update(rollout, progress)
+        self._restrain(segments)
         if settings.priority:
             self._priorities = self._priorities or Priorities(self._replay.capacity)
             self._priorities.set(rows, self._priorities.highest)
@@ -99,6 +104,18 @@ class OffPolicy(Agent):
         figures = {name: fmean(values) for name, values in self.figures.items()}
         return figures | {"updates": self.updates}
 
+    def _restrain(self, segments: Sequence[Segment]) -> None:
+        """After a blow-up, try whether smaller controls are safer.
+
+        These policies can pass into a risk within a few episodes, and their noise is too small to
+        reach back out of it. Replay learns from the trials as from any other steps.
+        """
+        ends = [segment.end for segment in segments if segment.end]
+        self._on_trial = max(self._on_trial - len(ends), 0)
+        if "diverged" in ends and self._hazard.doubtful:
+            self._on_trial = _TRIAL_EPISODES
+        self.policy.restrained = _RESTRAINED if self._on_trial else 0.0
+
     def _update_once(self, progress: float) -> None:
         settings, replay = self.settings, self._replay
         if self._priorities:
@@ -107,7 +124,7 @@ class OffPolicy(Agent):
         else:
             rows = self.rng.integers(len(replay), size=settings.batch_size)
             weight = np.ones(len(rows))
-        sample = replay.sample(rows, settings.n_step, settings.gamma, self.scaling)
+        sample = replay.sample(rows, settings.n_step, settings.gamma, self.scaling, self._hazard)
         error = self._update_rows(rows, Batch(*map(self.tensor, (*sample, weight))))
         self.updates += 1
         if self._priorities:
@@ -123,11 +140,12 @@ class OffPolicy(Agent):
     def state(self) -> Arrays:
         priorities = self._priorities.state(len(self._replay)) if self._priorities else {}
         replay = under("replay", self._replay.state()) | under("priorities", priorities)
-        return super().state() | replay
+        return super().state() | replay | under("hazard", self._hazard.state())
 
     def load_state(self, state: Arrays) -> None:
         super().load_state(state)
         self._replay.load_state(within("replay", state))
+        self._hazard.load_state(within("hazard", state))
         if priorities := within("priorities", state):
             self._priorities = Priorities(self._replay.capacity)
             self._priorities.load_state(priorities)

@@ -14,10 +14,11 @@ import torch
 from torch import Tensor
 
 from drlcouple.agent import Problem, Segment
-from drlcouple.system.arrays import Array
+from drlcouple.system.arrays import Array, Arrays, under, within
 from drlcouple.system.schema import Count, Fraction, NonNegative, Positive
 from drlcouple_agents.agent import Agent, Settings
 from drlcouple_agents.estimators import advantages
+from drlcouple_agents.hazard import Hazard
 from drlcouple_agents.networks import Network, Tanh
 from drlcouple_agents.recent import Aged
 from drlcouple_agents.recurrent import MEMORY, SEQUENCE_STEPS
@@ -86,6 +87,7 @@ class OnPolicy(Agent):
             activation=Tanh,
             symmetry=like_value,
         )
+        self._hazard = Hazard(problem.spec, problem.scaling, settings.seed)
         parameters = list(self.parameters())
         groups, self._rates = [parameters], [settings.learning_rate]
         if settings.noise_learning_rate:
@@ -108,6 +110,7 @@ class OnPolicy(Agent):
     def learn(self, segments: Sequence[Segment], version: int, progress: float) -> dict[str, float]:
         settings, aged = self.settings, self.experience(segments)
         rollout = Rollout([segment for _, segment in aged])
+        self._hazard.update(rollout if len(aged) == len(segments) else Rollout(segments), progress)
         ages = np.repeat([age for age, _ in aged], [s.rewards.size for _, s in aged])
         # A row is judged by the lag with which it came, however often it is reused.
         fresh = version - ages - rollout.versions <= settings.max_lag
@@ -150,6 +153,11 @@ class OnPolicy(Agent):
     def _advantages(self, rollout: Rollout, values: Array, trace: Array) -> Array:
         gamma, lam = self.settings.gamma, self.settings.gae_lambda
         rewards, advantage = rollout.scaled_rewards(self.scaling), np.empty(len(rollout))
+        if self._hazard.cause:
+            seen = rollout.observations[rollout.own]
+            costs = self._hazard.costs(seen, rollout.actions, rollout.steps, rollout.diverged)
+            # Their mean would change no advantage, but the critic would be slow to forget it.
+            rewards -= costs - costs @ ~rollout.diverged / len(costs)
         for at in rollout.by_length():
             seen = values[np.concatenate([rollout.own[at], rollout.following[at[-1:]]])]
             advantage[at] = advantages(rewards[at], seen, rollout.final[at], trace[at], gamma, lam)
@@ -201,3 +209,10 @@ class OnPolicy(Agent):
         for _ in range(steps):
             self.descend(loss := self.value_loss(rows))
         return loss.item()
+
+    def state(self) -> Arrays:
+        return super().state() | under("hazard", self._hazard.state())
+
+    def load_state(self, state: Arrays) -> None:
+        super().load_state(state)
+        self._hazard.load_state(within("hazard", state))

@@ -16,6 +16,7 @@ HALF_LOG_TAU = 0.5 * math.log(math.tau)  # of the Gaussian density
 class Policy(nn.Module):
     noise_size: int = 0
     memory_size: int = 0
+    restrained: float = 0.0  # the share of training episodes to play with smaller controls
 
     def forward(
         self, observation: Tensor, noise: Tensor, memory: Tensor
@@ -34,6 +35,7 @@ class FrozenPolicy:
         self._policy, self._device = policy.eval().requires_grad_(False), device
         self._threads = threads
         self.noise_size, self.memory_size = policy.noise_size, policy.memory_size
+        self.restrained = policy.restrained
 
     def act(self, observation: Array, noise: Array, memory: Array) -> tuple[Array, Array, Array]:
         with torch.inference_mode(), thread_count(self._threads):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
@@ -44,6 +44,7 @@ class Recent:
             return {}
         table = [(age, s.slot, s.episode, _ENDS.index(s.end)) for age, s in self._kept]
         state = {"table": np.array(table)}
+        state["starts"] = np.array([segment.start for _, segment in self._kept])
         for name in _COLUMNS:
             arrays = [getattr(segment, name) for _, segment in self._kept]
             state[name] = np.concatenate([array.ravel() for array in arrays])
@@ -53,11 +54,12 @@ class Recent:
     def load_state(self, state: Arrays) -> None:
         if not state:
             return
-        columns = {}
+        columns: dict[str, list[Any]] = {}
         for name in _COLUMNS:
             shapes = state[f"{name} shapes"]
             pieces = np.split(state[name], shapes.prod(1).cumsum()[:-1])
             columns[name] = list(map(np.reshape, pieces, shapes))
+        columns["start"] = state.get("starts", np.zeros(len(state["table"]), int)).tolist()
         for index, (age, slot, episode, end) in enumerate(state["table"].tolist()):
             own = {name: column[index] for name, column in columns.items()}
             own["healthy_observations"] = own["healthy_rewards"] = np.empty(0)

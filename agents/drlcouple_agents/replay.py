@@ -8,6 +8,7 @@ import numpy as np
 
 from drlcouple.agent import Scaling
 from drlcouple.system.arrays import Array, Arrays
+from drlcouple_agents.hazard import Hazard
 from drlcouple_agents.rollout import Rollout
 
 _LARGEST_BYTES = 4 << 30
@@ -92,6 +93,7 @@ class Replay:
     def load_state(self, state: Arrays) -> None:
         self.added = int(state["added"])
         if self.added:
+            state = {"step": np.zeros(len(state["reward"]), int)} | state  # format 1 has none
             self._allocate({name: rows for name, rows in state.items() if name != "added"})
             for name, column in self._columns.items():
                 column[: len(self)] = state[name]
@@ -119,6 +121,7 @@ class Replay:
             "reward": rollout.rewards,
             "final": rollout.final,
             "diverged": rollout.diverged,
+            "step": rollout.steps,
             "successor": successor,
         }
         if self.keeps_memories:
@@ -131,7 +134,9 @@ class Replay:
         self.added += len(rollout)
         return rows
 
-    def sample(self, rows: Array, steps: int, gamma: float, scaling: Scaling) -> Sample:
+    def sample(
+        self, rows: Array, steps: int, gamma: float, scaling: Scaling, hazard: Hazard | None = None
+    ) -> Sample:
         """Look up to `steps` ahead. A time limit shortens the look, and is bootstrapped through."""
         columns, last = self._columns, rows
         reward, discount = np.zeros(len(rows), np.float32), np.ones(len(rows), np.float32)
@@ -143,6 +148,9 @@ class Replay:
                 last = np.where(going, successor % self.capacity, last)
             final = columns["final"][last]
             earned = scaling.rewards(columns["reward"][last], final, columns["diverged"][last])
+            if hazard and hazard.cause:
+                names = "observation", "action", "step", "diverged"
+                earned -= hazard.costs(*(columns[name][last] for name in names))
             reward += np.where(going, discount * earned, 0)
             discount = np.where(going, np.where(final, 0, discount * gamma), discount)
         return Sample(

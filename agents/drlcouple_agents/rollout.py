@@ -37,6 +37,8 @@ class Rollout:
         self.diverged = last & self.doomed
         self.final = last & np.array([s.end in FINAL_ENDS for s in segments]).repeat(sizes)
         self.versions = np.concatenate([s.versions for s in segments]).repeat(agents.repeat(steps))
+        within = (rows - (sizes.cumsum() - sizes).repeat(sizes)) // agents.repeat(sizes)
+        self.steps = np.array([s.start for s in segments]).repeat(sizes) + within  # of the episode
         self.own = rows + (agents.cumsum() - agents).repeat(sizes)
         self.following = self.own + agents.repeat(sizes)
 

@@ -97,6 +97,11 @@ def onnx_of(policy: Policy, observation_size: int) -> bytes:
     return model
 
 
+def restrained_share(policy: Policy) -> float:
+    """Of training episodes, to be played with smaller controls. A policy need not ask for any."""
+    return float(getattr(policy, "restrained", 0.0))
+
+
 class Agent(Protocol):
     Settings: ClassVar[type[AgentSettings]]
     choices_only: ClassVar[bool]

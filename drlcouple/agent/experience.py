@@ -34,6 +34,7 @@ class Segment:
     # Steps newly known not to be the run-up to a divergence. Only these feed the scaling.
     healthy_observations: Array
     healthy_rewards: Array
+    start: int = 0  # the steps of its episode that came before it
 
     def __len__(self) -> int:
         return len(self.rewards)

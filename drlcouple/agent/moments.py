@@ -27,8 +27,15 @@ class Moments(NamedTuple):
         """Over the first axis."""
         number = self.number.sum(0)
         share = self.number / np.maximum(number, 1)
-        mean = (share * self.mean).sum(0)
-        return Moments(number, mean, (share * (self.variance + (self.mean - mean) ** 2)).sum(0))
+        largest = self.number.argmax(0)[None]
+
+        def average(values: Array) -> Array:
+            """Exact where all are equal, so that what never changes is not scaled anew."""
+            base = np.take_along_axis(values, largest, 0)[0]
+            return np.asarray(base + (share * (values - base)).sum(0))
+
+        mean = average(self.mean)
+        return Moments(number, mean, average(self.variance + (self.mean - mean) ** 2))
 
     def limited(self, witnesses: Array) -> tuple[Moments, Array]:
         """Each episode drawn in to a few times the usual size, and how many times that it was.

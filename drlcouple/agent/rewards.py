@@ -31,6 +31,11 @@ class RewardRange:
         return cls(float(worst), float(best), terminates)
 
     @property
+    def size(self) -> float:
+        """The width. A point has only its distance from zero, and zero counts as 1."""
+        return (self.best - self.worst or abs(self.worst) or 1.0) if self else 1.0
+
+    @property
     def floor(self) -> float:
         """The reward that a diverged episode goes on being paid.
 
@@ -38,8 +43,7 @@ class RewardRange:
         """
         if not self:
             return -1.0
-        margin = (self.best - self.worst or abs(self.worst) or 1.0) / 4
-        return (min(self.worst, 0.0) if self.terminates else self.worst) - margin
+        return (min(self.worst, 0.0) if self.terminates else self.worst) - self.size / 4
 
     def within(self, bounds: RewardRange) -> RewardRange:
         if not (self and bounds):
@@ -48,12 +52,12 @@ class RewardRange:
         return RewardRange(worst, best, self.terminates)
 
     def widened(self, width: float = 0.0) -> RewardRange:
-        """By a few times its width, or that one if it is more. A point has only its size."""
-        reach = _REACH * (max(self.best - self.worst, width) or abs(self.worst) or 1.0)
+        """By a few times its size, or that width if it is the wider."""
+        reach = _REACH * (width if width > self.best - self.worst else self.size)
         return RewardRange(self.worst - reach, self.best + reach, self.terminates)
 
     def towards(self, other: RewardRange) -> RewardRange:
-        """Widened to take in the other, but at each end by a few times its own width at most."""
+        """Widened to take in the other, but at each end by a few times its own size at most."""
         return (self | other).within(self.widened()) if self else self | other
 
 

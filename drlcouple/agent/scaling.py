@@ -26,6 +26,7 @@ class Scaling:
         self._gamma, self._enabled, self._history = gamma, enabled, spec.history
         if not enabled and any(any(image.frame.offset) for image in spec.symmetries):
             raise Error("task.symmetries shifts an observed value, and that needs agent.scaling")
+        self.horizon = 1 / max(1 - gamma, 1 / _LONGEST_HORIZON)  # in steps
         self._census = Census(spec)
         self._refresh()
 
@@ -80,7 +81,7 @@ class Scaling:
         """
         if bounds := self._census.bounds:
             raw = raw.clip(bounds.worst, bounds.best)
-        forever = self.range.floor / max(1 - self._gamma, 1 / _LONGEST_HORIZON)
+        forever = self.range.floor * self.horizon
         earned = np.where(diverged, forever, raw + ~final * (self._gamma * self.level))
         return ((earned - self.level) / self.unit).astype(np.float32)
 

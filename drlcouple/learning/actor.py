@@ -7,10 +7,12 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from drlcouple.agent import Policy
+from drlcouple.agent.algorithm import restrained_share
 from drlcouple.agent.scaling import Scaling
 from drlcouple.errors import Error
 from drlcouple.system.arrays import Array, Arrays
@@ -21,6 +23,11 @@ _LEAST_ROWS, _MOST_ROWS = 8, 64  # of a tile
 _TILE_VALUES = 1 << 14
 
 
+class _Exploration(NamedTuple):
+    noise: Iterator[Array]
+    restraint: float
+
+
 @dataclass(frozen=True, eq=False)
 class Actor:
     version: int
@@ -29,6 +36,19 @@ class Actor:
     scaling: Scaling
     weights: Arrays  # all of the agent's, for checkpoints
     noise_correlation: float
+    neutral: tuple[float, ...] = ()  # the continuous actions that do nothing
+
+    def draw_restraint(self, rng: np.random.Generator) -> float:
+        """A training episode's factor on its continuous actions. Small ones are the likelier."""
+        share = restrained_share(self.policy)
+        return rng.random() ** 2 if share and rng.random() < share else 1.0
+
+    def restrain(self, action: Array, factor: float) -> Array:
+        if factor == 1:
+            return action
+        action, size = action.copy(), len(self.neutral)
+        action[:, :size] = self.neutral + factor * (action[:, :size] - self.neutral)
+        return action
 
     def decide(self, episodes: Sequence[Episode]) -> dict[Episode, Decision]:
         """The last bits of a network's output depend on the batch's size and on the row.
@@ -70,27 +90,28 @@ class Actor:
             raise Error("the policy's action is not finite: try a lower agent.learning_rate")
         decisions = {}
         for episode, before, at in zip(episodes, memories, map(slice, starts, ends), strict=True):
-            sample = Sample(action[at], likelihood[at], before, memory[at], self.version)
+            taken = self.restrain(action[at], episode.controller_state.restraint)
+            sample = Sample(taken, likelihood[at], before, memory[at], self.version)
             controls = episode.declaration.actions.controls(sample.action)
             decisions[episode] = Decision(controls, sample)
         return decisions
 
     def _inputs(self, episode: Episode) -> tuple[Array, Array, Array]:
         step = episode.latest
-        agents, noise = len(step.observation), episode.controller_state
-        if noise is None:
-            shape = agents, self.policy.noise_size
-            noise = episode.controller_state = _noise(episode, shape, self.noise_correlation)
+        agents = len(step.observation)
+        if episode.controller_state is None:
+            episode.controller_state = self._exploration(episode, (agents, self.policy.noise_size))
+        noise = episode.controller_state.noise
         if sample := step.decision.sample:
             return step.observation, next(noise), sample.next_memory
         blank = np.zeros((agents, self.policy.memory_size), np.float32)
         return step.observation, next(noise), blank
 
-
-def _noise(episode: Episode, shape: tuple[int, int], kept: float) -> Iterator[Array]:
-    if not episode.plan.learning:
-        return itertools.repeat(np.zeros(shape, np.float32))
-    return _correlated(episode.rng, shape, kept)
+    def _exploration(self, episode: Episode, shape: tuple[int, int]) -> _Exploration:
+        if not episode.plan.learning:
+            return _Exploration(itertools.repeat(np.zeros(shape, np.float32)), 1.0)
+        noise = _correlated(episode.rng, shape, self.noise_correlation)
+        return _Exploration(noise, self.draw_restraint(episode.rng))
 
 
 def _correlated(rng: np.random.Generator, shape: tuple[int, int], kept: float) -> Iterator[Array]:

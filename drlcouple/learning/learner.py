@@ -54,7 +54,7 @@ class Learner:
         start: Checkpoint | None = None,
         resume: bool = False,
     ) -> None:
-        self._settings = settings
+        self._settings, self._neutral = settings, spec.neutral
         self._agent, self._scaling = _build(spec, settings, code, start)
         self._totals = dict.fromkeys(("steps", "lag", "learned", "learning_seconds"), 0.0)
         version = steps = 0
@@ -69,7 +69,8 @@ class Learner:
         if not all(np.isfinite(array).all() for array in weights.values()):
             raise Error("the agent's weights are not finite: try a lower agent.learning_rate")
         policy, scaling = self._agent.freeze(), copy.deepcopy(self._scaling)
-        return Actor(version, steps, policy, scaling, weights, self._settings.noise_correlation)
+        correlation = self._settings.noise_correlation
+        return Actor(version, steps, policy, scaling, weights, correlation, self._neutral)
 
     def learn(self, segments: Sequence[Segment]) -> Update:
         version, steps, start = self.actor.version, self.actor.steps, time.monotonic()

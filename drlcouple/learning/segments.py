@@ -27,6 +27,7 @@ class _Track:
         self.memory = np.zeros((len(observation), 0), np.float32)
         self.fresh: list[_Transition] = []  # to the agent
         self.suspect: list[_Transition] = []  # to the scaling
+        self.handed = 0  # steps, to the agent
 
     def add(self, sample: Sample | None, reward: Array) -> _Transition:
         assert sample
@@ -38,6 +39,7 @@ class _Track:
         count = max(0, trusted - (episode.steps - len(self.suspect)))
         healthy, self.suspect = self.suspect[:count], self.suspect[count:]
         steps, self.fresh = self.fresh, []
+        start, self.handed = self.handed, self.handed + len(steps)
         agents, samples = len(self.observation), [step.sample for step in steps]
         return Segment(
             slot=episode.slot,
@@ -51,6 +53,7 @@ class _Track:
             end=end,
             healthy_observations=np.array([step.observation for step in healthy]),
             healthy_rewards=np.array([step.reward for step in healthy]).reshape(-1, agents),
+            start=start,
         )
 
 
