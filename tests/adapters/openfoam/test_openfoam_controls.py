@@ -15,7 +15,7 @@ def test_the_greeting_declares_the_controls_and_the_interval(channel):
     hello = play(channel, [Episode([])]).hello
     assert hello["interval"] == 0.04
     assert hello["controls"] == [
-        {"name": "lid", "shape": [1], "kind": "box", "low": [-2], "high": [2]}
+        {"name": "lid", "shape": [1], "kind": "box", "low": [-2], "high": [2], "neutral": [0]}
     ]
 
 
