@@ -1,12 +1,14 @@
-"""A small control problem whose next signal is NaN after USR1, and whose link USR2 cuts.
+"""A small control problem that fails in whichever way a signal tells it to.
 
-It adds a line to the file $NANS for each NaN that the server has answered.
+In the folder $LEDGER, `played` lists the episodes that the server has closed, and `failed` those
+that it was given cause to call diverged. While a file `hang` is there, the next start hangs.
 """
 
 import contextlib
 import os
 import signal
 import socket
+import sys
 import time
 from pathlib import Path
 
@@ -14,7 +16,10 @@ import numpy as np
 
 import drlcouple
 
-poisoned: list[int] = []
+STEPS = 20
+NAN, CUT, SPIKE, EXIT = signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGVTALRM
+
+orders: set[int] = set()
 
 
 def cut_link(*_: object) -> None:
@@ -26,22 +31,46 @@ def cut_link(*_: object) -> None:
             link.detach()
 
 
+def note(name: str, episode: drlcouple.Episode) -> None:
+    if episode.purpose == "train":
+        with Path(os.environ["LEDGER"], name).open("a") as file:
+            print(episode.seed, file=file)
+
+
+def play(episode: drlcouple.Episode, seconds: float) -> None:
+    x, step, spiking = np.random.default_rng(episode.seed).uniform(-1, 1), 0, False
+    while controls := episode.exchange({"x": x, "reward": -abs(x)}):
+        if not step:
+            Path("running").write_text(str(os.getpid()))
+        time.sleep(seconds)
+        x, step = 0.98 * x + 0.2 * float(controls["u"]), step + 1
+        if SPIKE in orders and step == STEPS - 4:
+            spiking = True
+            orders.remove(SPIKE)
+        if spiking:  # tenfold a step, to 1e4 when the time is up
+            x = 10.0 ** (step + 4 - STEPS)
+        if EXIT in orders:
+            note("failed", episode)
+            os._exit(0)
+        if NAN in orders:
+            x = np.nan
+            orders.remove(NAN)
+    if np.isnan(x):
+        note("failed", episode)
+    if step == STEPS or np.isnan(x):
+        note("played", episode)
+
+
 def main() -> None:
-    signal.signal(signal.SIGUSR1, lambda number, _: poisoned.append(number))
-    signal.signal(signal.SIGUSR2, cut_link)
+    with contextlib.suppress(FileNotFoundError):
+        Path(os.environ["LEDGER"], "hang").unlink()
+        time.sleep(3600)
+    for number in (NAN, SPIKE, EXIT):
+        signal.signal(number, lambda number, _: orders.add(number))
+    signal.signal(CUT, cut_link)
     with drlcouple.connect({"u": drlcouple.Box(-1, 1)}) as link:
         for episode in link:
-            x = np.random.default_rng(episode.seed).uniform(-1, 1)
-            while controls := episode.exchange({"x": x, "reward": -(x**2)}):
-                Path("running").write_text(str(os.getpid()))
-                time.sleep(0.004)
-                x = 0.98 * x + 0.2 * float(controls["u"])
-                if poisoned:
-                    x = np.nan
-                    poisoned.clear()
-            if np.isnan(x):
-                with Path(os.environ["NANS"]).open("a") as file:
-                    print(episode.seed, file=file)
+            play(episode, float(sys.argv[1]))
 
 
 if __name__ == "__main__":

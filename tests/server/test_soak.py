@@ -1,8 +1,8 @@
-"""Supervision: a run goes on through kills, stops, hangs, NaNs and cut links."""
+"""Supervision: a run goes on through faults of every kind."""
 
 import pytest
 
-from benchmarks.soak import FAULTS, SERVER_KILL, soak
+from benchmarks.soak import RESTARTS, SIGNALS, soak
 from running import rows, train_on
 
 SMALL = {"task__episode_steps": 5, "agent__steps": 60, "agent__rollout_steps": 10}
@@ -10,11 +10,11 @@ SMALL = {"task__episode_steps": 5, "agent__steps": 60, "agent__rollout_steps": 1
 
 @pytest.mark.parametrize("mode", ["sync", "async"])
 def test_a_short_soak(mode):
-    faults = [name for name in FAULTS for _ in range(2 if name == SERVER_KILL else 3)]
+    faults = [*SIGNALS, *SIGNALS, *RESTARTS]
     outcome = soak("ppo", mode, 5000, faults)
     assert outcome.faults.total() == len(faults) and outcome.left == 0
-    # Only a NaN is the policy's fault.
-    assert outcome.ends["diverged"] == outcome.nans > 0
+    # Only a NaN and an exit without a goodbye are the policy's fault.
+    assert outcome.ends["diverged"] == outcome.blow_ups > 0
     assert outcome.ends["lost"] > 3
     assert outcome.score > 0.3 * outcome.baseline
 
