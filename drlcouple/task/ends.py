@@ -218,7 +218,8 @@ class Judge:
             result = Result(
                 episode.seed, end, steps, early, tally.total, steps, tally.bounds(False)
             )
-            return Ending(end, cause, again, None, steps, result)
+            trusted = steps if result.healthy else tally.calm_steps
+            return Ending(end, cause, again, None, trusted, result)
         blamed, total = episode.pending, tally.total - tally.wild_gains
         steps = steps + 1 if blamed else steps
         result = Result(

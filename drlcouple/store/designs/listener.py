@@ -18,15 +18,13 @@ from drlcouple.task.design import DesignTask
 from drlcouple.task.ends import Ending
 from drlcouple.task.episode import BASELINE, Episode, Step
 
-_LEAP = 10.0  # times the size of the largest value so far
 _STALE = 0.01  # of the evaluations may be missing from the best design while a run goes on
 
 
 class DesignLog(Results):
     """Adds to what designs.csv holds already.
 
-    A value far larger than all before may be the run-up to a blow-up, and must not pass for the
-    best. So its row waits for a usual value, or for its episode to end well.
+    The run-up to a blow-up must not pass for the best design, so a row waits until it is trusted.
     """
 
     def __init__(
@@ -34,7 +32,7 @@ class DesignLog(Results):
     ) -> None:
         self._task, self._clock, self._ranking = task, clock, Ranking.of(folder)
         self._file = Lines(folder / table.FILE)
-        self._waiting: dict[Episode, list[table.Row]] = defaultdict(list)
+        self._waiting: dict[Episode, list[tuple[int, table.Row]]] = defaultdict(list)
         self._best = self._ranking.best()
 
     def stepped(self, episode: Episode, step: Step) -> None:
@@ -46,14 +44,12 @@ class DesignLog(Results):
         conditions = json.dumps(found.conditions, sort_keys=True)
         design = tuple(value for array in found.design.values() for value in array.ravel().tolist())
         when = 0, purpose, episode.seed, *self._clock()
-        self._waiting[episode].append(table.Row(*when, found.value, conditions, design))
-        if not 0 < _LEAP * self._ranking.largest < abs(found.value):
-            self._write(episode)
+        row = table.Row(*when, found.value, conditions, design)
+        self._waiting[episode].append((step.number, row))
+        self._write(self._waiting[episode], step.trusted)
 
     def ended(self, episode: Episode, ending: Ending) -> None:
-        if ending.result.healthy:
-            self._write(episode)
-        self._waiting.pop(episode, None)
+        self._write(self._waiting.pop(episode, []), ending.trusted)
 
     def _require(self, columns: list[str]) -> None:
         if not self._ranking.columns:
@@ -62,9 +58,9 @@ class DesignLog(Results):
         elif columns != self._ranking.columns:
             raise Error(f"the solver's design does not fit the columns of {self._file.path}")
 
-    def _write(self, episode: Episode) -> None:
-        for row in self._waiting.pop(episode, ()):
-            numbered = row._replace(evaluation=self._ranking.evaluations + 1)
+    def _write(self, waiting: list[tuple[int, table.Row]], trusted_steps: int) -> None:
+        while waiting and waiting[0][0] <= trusted_steps:
+            numbered = waiting.pop(0)[1]._replace(evaluation=self._ranking.evaluations + 1)
             self._file.add(numbered.line())
             self._ranking.add(numbered)
 

@@ -32,7 +32,6 @@ class Ranking:
     def __init__(self, columns: list[str], rows: Iterable[table.Row]) -> None:
         self.columns, self.evaluations = columns, 0
         self._entries: dict[tuple[str, tuple[float, ...]], _Entry] = {}
-        self.largest = 0.0  # the size of any value
         self._squares = 0.0  # of values about their entry's mean
         for row in rows:
             self.add(row)
@@ -43,7 +42,6 @@ class Ranking:
 
     def add(self, row: table.Row) -> None:
         self.evaluations += 1
-        self.largest = max(self.largest, abs(row.value))
         entry = self._entries.setdefault((row.conditions, row.design), _Entry(row))
         entry.repeats += 1
         gap = row.value - entry.mean
