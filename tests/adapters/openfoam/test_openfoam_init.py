@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from foam_case import FoamCase
 
+import drlcouple
 from drlcouple.case.reading import load_case
 from drlcouple.check import check_case
 from drlcouple.errors import Error
@@ -212,3 +213,16 @@ def test_a_mesh_that_is_made_in_parallel_inside_an_if_is_gathered(plain):
     assert setup_script(plain.folder, "pimpleFoam", False).endswith("exit 0\nfi\nrm -r constant\n")
     assert "72 cells" in init_case(plain.folder)
     assert check(plain.folder).findings == []
+
+
+def test_seeds_that_were_prepared_apart_are_one_experiment_and_leave_no_mesh(plain, tmp_path):
+    init_case(plain.folder)
+    keys = {"solver.ranks": 2, "solver.count": 1, "solver.command": "pimpleFoam -parallel"}
+    keys |= {"task.episode_steps": 2, "agent.steps": 2, "agent.validate_every": 0}
+    runs = []
+    for seed in range(2):
+        shutil.rmtree(prepare(load_case(plain.folder, keys), 1, tmp_path).template)
+        runs.append(drlcouple.train(plain.folder, tmp_path / f"s{seed}", seed=seed, overrides=keys))
+    assert len({(run / "template/log.decomposePar").read_text() for run in runs}) == 2
+    assert "of 2 runs" in drlcouple.report(*runs).read_text()
+    assert not list(runs[0].glob("solvers/**/polyMesh"))
