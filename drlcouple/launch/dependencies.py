@@ -14,6 +14,7 @@ import importlib.util
 import itertools
 import os
 import re
+import stat
 import sys
 import tempfile
 import warnings
@@ -40,7 +41,7 @@ _WORD = re.compile(r"[\w*?./~+@-]+")
 _QUOTED = re.compile(r""""([^"\n]{1,500})"|'([^'\n]{1,500})'""")
 _PATTERN = re.compile(r"\w{3}|\.[A-Za-z]")  # which x*y lacks
 _IMPORT = re.compile(r"(?:\bimport|\bfrom| -m)\s+([\w., ]+)|import_module\(\W(\w+)")
-_CLIMBING = re.compile(r"\bparents?\b|dirname|pardir")
+_CLIMBING = re.compile(r"\.parents?\b|dirname\(|pardir")  # in Python; a shell writes ..
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def cached_result(
             make(folder)
         finally:
             for file, stamp in _Search(job).files.items():
-                if file not in read and not _is_installed(file, job):
+                if file not in read and not search.is_installed(file):
                     _mark(job, file).parent.mkdir(0o700, exist_ok=True)
                     _mark(job, file).write_text(stamp)
 
@@ -78,7 +79,7 @@ def cached_result(
 def users_files(job: Job) -> list[Path]:
     """Those that it copies or names, without installed software."""
     search = _Search(job)
-    return [*search.copied, *(f for f in _inputs(job, search) if not _is_installed(f, job))]
+    return [*search.copied, *(f for f in _inputs(job, search) if not search.is_installed(f))]
 
 
 def _inputs(job: Job, search: _Search) -> dict[Path, str]:
@@ -96,13 +97,13 @@ def _mark(job: Job, file: Path) -> Path:
     return cache_root() / "outputs" / fingerprint(map(str, [*owner, file]))
 
 
-def _is_installed(path: Path, job: Job) -> bool:
+def _installed(job: Job) -> Callable[[Path], bool]:
     """Such software is known by its dates, and is not searched for further names."""
     homes: list[str | Path] = [cache_root(), Path(__file__).parents[1], *_SYSTEM]
     homes += filter(None, map(job.env.get, ("CONDA_PREFIX", "WM_PROJECT_DIR")))
     # A case may itself lie in one of these.
-    others = (home for home in homes if not (job.home and job.home.is_relative_to(home)))
-    return "site-packages" in path.parts or any(map(path.is_relative_to, others))
+    tops = tuple(f"{home}/" for home in homes if not (job.home and job.home.is_relative_to(home)))
+    return lambda path: "site-packages" in path.parts or str(path).startswith(tops)
 
 
 class _Search:
@@ -110,7 +111,9 @@ class _Search:
         self.files: dict[Path, str] = {}  # with a stamp that changes when they do
         self.variables: set[str] = set()
         self.copied = [f for part in job.copied for f in files_in(part)]
+        self.is_installed = _installed(job)
         self._job, self._seen = job, set(job.copied)
+        self._folders: set[tuple[Path, bool]] = set()
         self._unread: deque[Path] = deque()
         self._listing = functools.cache(_listing)
         lists = (job.env.get(name, "").split(os.pathsep) for name in _SEARCH_PATHS)
@@ -125,15 +128,17 @@ class _Search:
         for file in self.copied:
             self._read(_text(file), told)
         while self._unread:
-            text = _text(file := self._unread.popleft())
-            beside = [file.parent, file.resolve().parent]
-            above = file.parents[1:3] if file.suffix == ".py" and _CLIMBING.search(text) else ()
-            self._read(text, [*beside, *above, *home])
+            file = self._unread.popleft()
+            above = file.parents[1:3] if _CLIMBING.search(_content(file)) else ()
+            self._read(_text(file), [file.parent, file.resolve().parent, *above, *home])
 
     def _read(self, text: str, bases: Sequence[Path], whole: Iterable[str] = ()) -> None:
         env, text = self._job.env, _COMMENT.sub("", text)
         names = {match[1] or match[2] for match in _VARIABLE.finditer(text)}
-        names |= {*re.findall(r"\b[A-Z][A-Z0-9_]+\b", text), *re.findall(r"env\w*\W+(\w+)", text)}
+        names |= {
+            *re.findall(r"\b[A-Z][A-Z0-9_]+\b", text),
+            *re.findall(r"env\w*(?:\.get)?\W+(\w+)", text),
+        }
         self.variables |= (names := (names & env.keys()) - _OF_THE_SHELL)
         bare = [env[name] for name in names if f"{name}}}/" not in text and f"{name}/" not in text]
         text = _VARIABLE.sub(
@@ -144,13 +149,14 @@ class _Search:
         if re.search(r"#include(Etc|Func)", text):
             words.add("~/.OpenFOAM")
         bases = list(dict.fromkeys(bases))
-        for word in sorted(words):
-            for path in self._paths(word, bases):
-                self._take(path)
+        paths = [path for word in sorted(words) for path in self._paths(word, bases)]
+        for path in paths:
+            self._take(path)
+        bases += filter(os.path.isdir, paths)  # which a script may add to its search path
         for listed in map("".join, _IMPORT.findall(text)):
             for module in re.findall(r"[\w.]+", listed):
                 for path in self._module(module.lstrip("."), bases):
-                    self._take(path)
+                    self._take(path, code=True)
 
     def _paths(self, word: str, bases: Sequence[Path]) -> Iterator[Path]:
         if not any(map(str.isalnum, word)) or not word.isprintable():
@@ -184,30 +190,41 @@ class _Search:
                 editable = spec.submodule_search_locations and "site-packages" not in file.parts
                 yield file.parent if editable else file
 
-    def _take(self, path: Path) -> None:
-        if path in self._seen or _VOLATILE.match(str(path)):
+    def _take(self, path: Path, code: bool = False) -> None:
+        if _VOLATILE.match(str(path)):
             return
-        self._seen.add(path)
         with contextlib.suppress(OSError):  # what cannot be read here, the command cannot read
             if path.is_dir():
-                self._take_folder(path)
-            elif path.is_file():
-                status, installed = path.stat(), _is_installed(path, self._job)
-                if installed or status.st_size > _HASHED_BYTES:
-                    self.files[path] = f"{status.st_size} {status.st_mtime_ns}"
-                else:
-                    self.files[path] = fingerprint([path]) if status.st_size else ""
+                self._take_folder(path, code)
+            elif path.is_file() and path not in self._seen:
+                self._seen.add(path)
+                self._date(path)
+                if 0 < path.stat().st_size <= _HASHED_BYTES and not self.is_installed(path):
+                    self.files[path] = fingerprint([path])
                     self._unread.append(path)
 
-    def _take_folder(self, folder: Path) -> None:
-        """One that holds the case, the cache or all temporary files is only a place to start."""
+    def _date(self, file: Path) -> None:
+        with contextlib.suppress(OSError):
+            if stat.S_ISREG((status := file.stat()).st_mode):
+                stamp = f"{status.st_size} {status.st_mtime_ns}" if status.st_size else ""
+                self.files.setdefault(file, stamp)
+
+    def _take_folder(self, folder: Path, code: bool) -> None:
+        """Outside the case, only a package's files are searched, or one stray word would lead on
+        through the whole disk. A folder above the case or the cache is only a place to start."""
         home = self._job.home
+        if folder in self._job.copied or (folder, code) in self._folders:
+            return
+        self._folders.add((folder, code))
         places = (home, cache_root(), Path.home(), Path(tempfile.gettempdir()))
         if any(place and place.resolve().is_relative_to(folder.resolve()) for place in places):
             return
-        limit = None if home and folder.is_relative_to(home) else _FILES_ELSEWHERE
-        for file in itertools.islice(_walk(folder), limit):
-            self._take(file)
+        inside = home and folder.is_relative_to(home)
+        for file in itertools.islice(_walk(folder), None if inside else _FILES_ELSEWHERE):
+            if inside or (code and file.suffix == ".py"):
+                self._take(file)
+            else:
+                self._date(file)
 
 
 def _walk(folder: Path) -> Iterator[Path]:
@@ -229,15 +246,30 @@ def _listing(folder: Path) -> set[str]:
         return set()
 
 
-def _text(file: Path) -> str:
+def _content(file: Path) -> str:
     content = file.read_bytes() if file.stat().st_size < _TEXT_BYTES else b""
-    if b"\0" in content:
-        return ""
-    if file.suffix == ".py":  # without its docstrings, which mention the case's other files
-        with contextlib.suppress(SyntaxError, RecursionError), warnings.catch_warnings():
+    return "" if b"\0" in content else os.fsdecode(content)
+
+
+def _text(file: Path) -> str:
+    """In Python, only imports and texts name anything, and docstrings do not."""
+    content = _content(file)
+    if file.suffix != ".py":
+        return content
+    try:
+        with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            for node in ast.walk(tree := ast.parse(content)):
-                if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-                    node.value.value = None
-            return ast.unparse(tree)
-    return os.fsdecode(content)
+            nodes = list(ast.walk(ast.parse(content)))
+    except (SyntaxError, ValueError, RecursionError):  # it may be for another Python
+        return content
+    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    lines = re.findall(r"(?:environ|getenv|import_module)\b.*", content)
+    for node in nodes:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            lines.append(ast.unparse(node))
+        elif isinstance(node, ast.JoinedStr):
+            parts = (part.value if isinstance(part, ast.Constant) else "*" for part in node.values)
+            lines.append(f'"{"".join(map(str, parts))}"')
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            lines.append("" if node in docstrings else f'"{node.value}"')
+    return "\n".join(lines)

@@ -133,3 +133,13 @@ def test_resuming_names_an_edit_to_what_the_preparation_imported(case):
     (case / "cells.py").write_text("size = 2")
     with pytest.raises(Error, match=r"cells\.py"):
         train_on(toy("Drift"), run, case=case, resume=True, agent__steps=50)
+
+
+def test_a_stray_word_does_not_lead_on_through_the_disk(case):
+    for name, text in {"notes/list": f"{case.parent}/thesis", "thesis": ""}.items():
+        (case.parent / name).parent.mkdir(exist_ok=True)
+        (case.parent / name).write_text(text)
+    (case / "flow/run").write_text(f"echo see {case.parent}/notes")
+    folder = prepared(case, "sh run")
+    (case.parent / "thesis").write_text("draft")
+    assert prepared(case, "sh run") == folder
