@@ -49,6 +49,7 @@ class UsualSizes:
     def __init__(self, factor: float) -> None:
         self._factor = factor
         self._logs: dict[str, tuple[float, int]] = {}
+        self._accepted = dict(self._logs)
         self._uncontrolled: dict[str, float] = {}
 
     def _usual(self, name: str) -> float:
@@ -76,7 +77,13 @@ class UsualSizes:
         self._logs |= updates
         return calm
 
+    def take_back(self) -> None:
+        """Forget a diverged episode. Many blow-ups would otherwise come to look usual."""
+        self._accepted = self._accepted or self._logs
+        self._logs = dict(self._accepted)
+
     def accept(self, sizes: Mapping[str, float]) -> None:
-        """The flow has reached these without control, and stayed healthy."""
+        """An episode has stayed healthy. It has reached `sizes`, if it had no control."""
+        self._accepted = dict(self._logs)
         for name, size in sizes.items():
             self._uncontrolled[name] = max(size, self._uncontrolled.get(name, 0.0))

@@ -8,19 +8,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
 from drlcouple.agent.experience import End
-from drlcouple.agent.rewards import RewardRange
 from drlcouple.errors import SolverError
-from drlcouple.system.arrays import Array, Arrays
+from drlcouple.system.arrays import Arrays
 from drlcouple.task.divergence import DivergedError, UsualSizes, measure
 from drlcouple.task.episode import BASELINE, Decision, Episode, Plan, Step
 from drlcouple.task.scores import Result
+from drlcouple.task.tally import Tally
 from drlcouple.task.task import Task
 
 TRIES = 3  # of one episode, or of one solver's start
-_RUN_UP = 8  # this many steps before a divergence are suspect, but at most half of the episode
 _PROBE_STEPS = 10
 _RUNAWAY = 1.5  # growth in one step
 
@@ -62,49 +59,6 @@ class Ending:
         return self.result.steps
 
 
-class _Tally:
-    """An episode's rewards, in a fixed amount of memory."""
-
-    def __init__(self) -> None:
-        self.total, self.calm_steps = 0.0, 0
-        self.wild_gains = 0.0  # the positive rewards since the last calm step
-        self.peaks: dict[str, float] = {}  # of an uncontrolled episode's signals
-        self.growth: dict[str, float] = {}  # by which each passed its peak in the last step
-        self._calm: list[Array] = []
-        self._wild: list[Array] = []
-
-    @property
-    def trusted_steps(self) -> int:
-        return max(self.calm_steps - _RUN_UP, (self.calm_steps + 1) // 2)
-
-    def add(self, number: int, reward: Array, calm: bool) -> None:
-        mean = reward.item() if len(reward) == 1 else float(reward.mean())
-        self.total += mean
-        if calm:
-            self._calm += self._wild
-            self.calm_steps, self.wild_gains, self._wild = number, 0.0, []
-        else:
-            self.wild_gains += max(mean, 0.0)
-        rewards = self._calm if calm else self._wild
-        rewards.append(reward)
-        if len(rewards) > 256:
-            rewards[:] = [np.array(_bounds(rewards))]
-
-    def watch(self, sizes: dict[str, float]) -> None:
-        for name, size in sizes.items():
-            peak = self.peaks.get(name, size)
-            self.peaks[name], self.growth[name] = max(size, peak), size / max(peak, 1.0)
-
-    def bounds(self, calm_only: bool) -> tuple[float, float] | None:
-        rewards = self._calm if calm_only else self._calm + self._wild
-        return _bounds(rewards) if rewards else None
-
-
-def _bounds(rewards: list[Array]) -> tuple[float, float]:
-    found = RewardRange.of(np.concatenate(rewards))
-    return found.worst, found.best
-
-
 class Judge:
     """Turns what solvers send into steps, and the causes of their ends into endings."""
 
@@ -115,7 +69,7 @@ class Judge:
             lambda: UsualSizes(task.settings.divergence)
         )
         self._doubts: Counter[int] = Counter()
-        self._tallies: dict[Episode, _Tally] = defaultdict(_Tally)
+        self._tallies: dict[Episode, Tally] = defaultdict(Tally)
         self._losses: dict[Plan, list[int | None]] = defaultdict(list)  # the steps of each try
 
     def read(
@@ -174,6 +128,7 @@ class Judge:
             self._doubts[episode.slot] += 1
             if self._doubts[episode.slot].bit_count() > 1:
                 return None
+        self._sizes[episode.slot].take_back()
         steps = 2 * episode.steps + _PROBE_STEPS
         return Plan(plan.purpose, plan.key, min(plan.horizon or steps, steps))
 
@@ -211,7 +166,7 @@ class Judge:
         return next((name for name in growing if not sizes.allows(name, tally.peaks[name])), None)
 
     def _conclude(self, episode: Episode, end: End | None, cause: Cause, again: bool) -> Ending:
-        tally, steps = self._tallies.pop(episode, _Tally()), episode.steps
+        tally, steps = self._tallies.pop(episode, Tally()), episode.steps
         if end != "diverged":
             self._sizes[episode.slot].accept(tally.peaks)
             early = (end == "truncated" and cause.kind == "left") or (end == "lost" and not again)
@@ -220,9 +175,9 @@ class Judge:
             )
             trusted = steps if result.healthy else tally.calm_steps
             return Ending(end, cause, again, None, trusted, result)
-        blamed, total = episode.pending, tally.total - tally.wild_gains
-        steps = steps + 1 if blamed else steps
+        self._sizes[episode.slot].take_back()
+        blamed, total, bounds = episode.pending, tally.total - tally.late_gains, tally.bounds(True)
         result = Result(
-            episode.seed, end, steps, False, total, tally.calm_steps, tally.bounds(True)
+            episode.seed, end, steps + 1 if blamed else steps, False, total, steps, bounds
         )
         return Ending(end, cause, again, blamed, tally.trusted_steps, result)

@@ -20,9 +20,9 @@ class Result(msgspec.Struct, frozen=True):
     end: End | None
     steps: int
     early: bool  # whether the solver broke it off, and so may have left out steps
-    total: float  # of its rewards
-    sound_steps: int  # after a blow-up, those before the signals grew wild
-    bounds: tuple[float, float] | None  # of the rewards of those steps
+    total: float  # of its rewards, less the gains in the run-up to a blow-up
+    sound_steps: int  # all but one that blew up
+    bounds: tuple[float, float] | None  # of its healthy rewards
 
     @property
     def rewards(self) -> RewardRange:
@@ -70,8 +70,7 @@ class Scorer:
         full, rewards = self._by_seed.get(result.seed, (0, result.rewards))
         missing = 0
         if result.end == "diverged":
-            full = max(full, self._limit or self.longest, result.steps, 1)
-            missing = full - result.sound_steps
+            missing = max(max(full, self._limit or self.longest) - result.sound_steps, 1)
         elif result.early:
             # A limit that no episode reaches is only a cap: the solver has one of its own.
             missing = (self.longest if self.longest == self._limit else full) - result.steps

@@ -119,6 +119,7 @@ def test_moves_are_kept_but_not_the_run_up_to_a_blow_up(tmp_path):
     assert all(float(row["value"]) == 10 + float(row["design/at[0]"]) for row in designs)
     seeds = [row["seed"] for row in designs if row["purpose"] == "train"]
     counts = {(row["end"], seeds.count(row["seed"])) for row in rows(run)}
+    assert max(float(row["return"]) for row in rows(run) if row["end"] == "diverged") < 12
     assert counts == {("truncated", 6), ("diverged", 1)}
     assert drlcouple.best_design(run)["value"] == max(float(row["value"]) for row in designs)
     for episode in drlcouple.evaluate(run, episodes=3)["episodes"]:

@@ -42,8 +42,8 @@ def test_end(tmp_path, rollouts, fault, end, steps, last_observed):
 
     first, second, *_ = rows(run)
     assert (first["end"], int(first["steps"])) == (end, steps)
-    # Healthy steps pay 1 here, and a missing step never pays more than 0.
-    assert float(first["return"]) == (2 if end == "diverged" else steps)
+    # Each step pays 1, but a missing one pays 0, and so does the run-up to a blow-up.
+    assert float(first["return"]) == (1 if end == "diverged" else steps)
     assert first["short"] == str(int(end == "truncated"))
     assert (second["seed"] == first["seed"]) == (end == "lost")
     assert (second["end"], second["steps"], second["return"]) == ("truncated", "6", "6.0")
