@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import glob
+import itertools
 import os
 import re
 from collections import deque
@@ -55,6 +56,10 @@ def solver_files(case: Case) -> Files:
         values = [value for value in case.task.fixed_params.values() if isinstance(value, str)]
         words = mentions.in_words([*case.solver_words(), *values], script=case.folder in named)
         search.follow(words, Path("case.toml"), [], "[solver]")
+    for command, name in itertools.pairwise(case.solver_words()):
+        if command == "gym" and ":" in name:  # Gymnasium imports the module before the colon
+            module = mentions.in_words([name.partition(":")[0]], script=True)
+            search.follow(module, Path("case.toml"), [], "solver.command")
     return search.finish()
 
 

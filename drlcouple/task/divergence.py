@@ -62,6 +62,10 @@ class UsualSizes:
         usual = max(self._usual(name), 1.0) if name in self._logs else _ALWAYS_ABSURD
         return size < self._factor * min(usual, _ALWAYS_ABSURD)
 
+    def explains(self, name: str, size: float) -> bool:
+        """Whether the uncontrolled flow alone makes that size allowed."""
+        return size < self._factor * min(self._uncontrolled.get(name, 0.0), _ALWAYS_ABSURD)
+
     def calm(self, sizes: Mapping[str, float], limited: bool = True) -> bool:
         """Raises if a size is absurd. False if one is merely far larger than usual."""
         calm, updates = True, {}

@@ -133,7 +133,7 @@ class Judge:
         return Plan(plan.purpose, plan.key, min(plan.horizon or steps, steps))
 
     def after_probe(self, episode: Episode, cause: Cause) -> Cause:
-        if all(self._sizes[episode.slot].allows(*blamed) for blamed in cause.sizes.items()):
+        if all(self._sizes[episode.slot].explains(*blamed) for blamed in cause.sizes.items()):
             return Cause("excused", f"{cause.text}, which counts as usual from now on")
         return cause
 
