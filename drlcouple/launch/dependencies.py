@@ -101,6 +101,7 @@ def _installed(job: Job) -> Callable[[Path], bool]:
     """Such software is known by its dates, and is not searched for further names."""
     homes: list[str | Path] = [cache_root(), Path(__file__).parents[1], *_SYSTEM]
     homes += filter(None, map(job.env.get, ("CONDA_PREFIX", "WM_PROJECT_DIR")))
+    homes += Path.home().glob(".*")  # where pyenv and its like install
     # A case may itself lie in one of these.
     tops = tuple(f"{home}/" for home in homes if not (job.home and job.home.is_relative_to(home)))
     return lambda path: "site-packages" in path.parts or str(path).startswith(tops)
