@@ -49,7 +49,7 @@ class StochasticPolicy(Recurrent):
 
     def _log_density(self, errors: Tensor) -> Tensor:
         """Of continuous actions that lie so many deviations from their means."""
-        return torch.addcmul(-HALF_LOG_TAU - self.log_noise, errors, errors, value=-0.5).sum(1)
+        return torch.addcmul(-self.log_noise - HALF_LOG_TAU, errors, errors, value=-0.5).sum(1)
 
     def log_likelihood(self, outputs: Tensor, action: Tensor) -> Tensor:
         split = self._continuous

@@ -32,7 +32,7 @@ from drlcouple.task.design import DesignTask
 from drlcouple.task.episode import BASELINE, Constant, Controller, Plan
 from drlcouple.task.kinds import make_task
 from drlcouple.task.listeners import Listener
-from drlcouple.task.scores import Result, Scorer
+from drlcouple.task.returns import Result, Scorer
 from drlcouple.task.task import Task
 from drlcouple.task.trajectories import Trajectories
 

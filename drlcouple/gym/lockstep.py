@@ -26,7 +26,7 @@ from drlcouple.task.ends import Ending
 from drlcouple.task.episode import Decision, Episode, Plan, Purpose, Step
 from drlcouple.task.kinds import make_task
 from drlcouple.task.listeners import Listener
-from drlcouple.task.scores import Scorer
+from drlcouple.task.returns import Scorer
 
 
 class Outcome(NamedTuple):

@@ -16,6 +16,7 @@ from drlcouple.agent.algorithm import restrained_share
 from drlcouple.agent.scaling import Scaling
 from drlcouple.errors import Error
 from drlcouple.system.arrays import Array, Arrays
+from drlcouple.task.actions import controls_for
 from drlcouple.task.episode import Decision, Episode, Sample
 
 _NOISE_STEPS = 32
@@ -88,13 +89,13 @@ class Actor:
         action, likelihood, memory = self.policy.act(*batch)
         if not np.isfinite(action).all():
             raise Error("the policy's action is not finite: try a lower agent.learning_rate")
-        decisions = {}
+        samples = []
         for episode, before, at in zip(episodes, memories, map(slice, starts, ends), strict=True):
             taken = self.restrain(action[at], episode.controller_state.restraint)
-            sample = Sample(taken, likelihood[at], before, memory[at], self.version)
-            controls = episode.declaration.actions.controls(sample.action)
-            decisions[episode] = Decision(controls, sample)
-        return decisions
+            samples.append(Sample(taken, likelihood[at], before, memory[at], self.version))
+        layouts = [episode.declaration.actions for episode in episodes]
+        controls = controls_for(layouts, [sample.action for sample in samples])
+        return dict(zip(episodes, map(Decision, controls, samples), strict=True))
 
     def _inputs(self, episode: Episode) -> tuple[Array, Array, Array]:
         step = episode.latest

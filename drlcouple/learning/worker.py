@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import queue
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from drlcouple.agent.experience import Segment
 from drlcouple.learning.learner import Learner, Update
+from drlcouple.learning.saving import Saver
 from drlcouple.store.facts import Facts
 from drlcouple.store.run import Run
-
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0  # seconds between checkpoints
-_AT_RISK = 0.05  # of the run so far
-_SAVING_SHARE = 0.02  # of the time
 
 
 class Rollout(NamedTuple):
@@ -27,12 +23,11 @@ class Worker:
     """Learns from each rollout as it is put in. It holds the agent, so it also saves it."""
 
     def __init__(self, learner: Learner, run: Run, progress: Facts) -> None:
-        self._learner, self._run = learner, run
+        self._learner, self._saver = learner, Saver(learner, run)
         self._results: queue.SimpleQueue[Update | BaseException] = queue.SimpleQueue()
         self._whole = True  # false within an update, and for good once one has failed
-        self._save_at = 0.0  # so the first update is always saved
         if not learner.actor.steps:
-            self._save(progress)
+            self._saver.save(progress)
 
     def put(self, rollout: Rollout) -> None:
         self._learn(rollout)
@@ -46,20 +41,13 @@ class Worker:
 
     def close(self, progress: Facts) -> None:
         if self._whole:
-            self._save(progress)
+            self._saver.save(progress)
 
     def _learn(self, rollout: Rollout) -> None:
         self._whole = False
         self._results.put(self._learner.learn(rollout.segments))
         self._whole = True
-        if (start := time.monotonic()) >= self._save_at:
-            self._save(rollout.progress)
-            pause = _AT_RISK * rollout.progress.tallies["seconds"]
-            pause = min(max(pause, _SHORTEST_PAUSE), _LONGEST_PAUSE)
-            self._save_at = start + max(pause, (time.monotonic() - start) / _SAVING_SHARE)
-
-    def _save(self, progress: Facts) -> None:
-        self._run.save("last", self._learner.checkpoint(progress))
+        self._saver.save_if_due(rollout.progress)
 
 
 class ThreadWorker(Worker):

@@ -8,7 +8,7 @@ from drlcouple.server.slots import Slots
 from drlcouple.task.ends import Ending
 from drlcouple.task.episode import Episode, Plan
 from drlcouple.task.listeners import Listener
-from drlcouple.task.scores import Result
+from drlcouple.task.returns import Result
 
 _OPEN_ENDED_STEPS = 1000
 VALIDATION_SHARE = 0.1  # of the training steps that validation may cost, unless told otherwise

@@ -5,7 +5,7 @@ from __future__ import annotations
 import msgspec
 
 from drlcouple.task.interface import Interface
-from drlcouple.task.scores import Result
+from drlcouple.task.returns import Result
 
 
 class Facts(msgspec.Struct, frozen=True):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -58,22 +58,35 @@ class Actions:
 
     def controls(self, action: Array) -> Arrays:
         """`action` has shape (agents, action size), and may lie outside [-1, 1]."""
-        controls = {}
+        return self.batch(action[None])[0]
+
+    def batch(self, actions: Array) -> list[Arrays]:
+        """The same for several solvers that declare alike, at little more than the cost of one."""
+        batch: list[Arrays] = [{} for _ in range(len(actions))]
         for name, control in self.declared.items():
-            value = action[:, self.columns[name]].reshape(control.shape).astype(np.float64)
+            values = (
+                actions[:, :, self.columns[name]].reshape(-1, *control.shape).astype(np.float64)
+            )
             if isinstance(control, Box):
-                share = value / (self.levels - 1) if self.levels else (value + 1) / 2
-                value = control.low + share * (control.high - control.low)
-                controls[name] = np.asarray(
-                    np.minimum(np.maximum(value, control.low), control.high)
-                )
+                share = values / (self.levels - 1) if self.levels else (values + 1) / 2
+                values = control.low + share * (control.high - control.low)
+                values = np.minimum(np.maximum(values, control.low), control.high)
             else:
-                controls[name] = np.clip(value, 0, control.n - 1).astype(np.int64)
-        return controls
+                values = np.clip(values, 0, control.n - 1).astype(np.int64)
+            for index, controls in enumerate(batch):
+                controls[name] = values[index, ...]
+        return batch
 
     def constant(self, values: Mapping[str, float]) -> Arrays:
         """The neutral controls, but for those that `values` names."""
         return self.neutral | _fitted(self.declared, values, "the constant", " ")
+
+
+def controls_for(layouts: Sequence[Actions], actions: Sequence[Array]) -> list[Arrays]:
+    """Each solver's controls, from its own action."""
+    if all(layout is layouts[0] for layout in layouts):
+        return layouts[0].batch(np.array(actions))
+    return [layout.controls(action) for layout, action in zip(layouts, actions, strict=True)]
 
 
 def for_agents(controls: Mapping[str, Control], agents: int) -> dict[str, Control]:

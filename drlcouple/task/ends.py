@@ -11,9 +11,9 @@ from typing import Any, Literal, NamedTuple
 from drlcouple.agent.experience import End
 from drlcouple.errors import SolverError
 from drlcouple.system.arrays import Arrays
-from drlcouple.task.divergence import DivergedError, UsualSizes, measure
 from drlcouple.task.episode import BASELINE, Decision, Episode, Plan, Step
-from drlcouple.task.scores import Result
+from drlcouple.task.returns import Result
+from drlcouple.task.sizes import DivergedError, UsualSizes, measure
 from drlcouple.task.tally import Tally
 from drlcouple.task.task import Task
 

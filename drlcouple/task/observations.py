@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 from collections.abc import Container, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from drlcouple.system.arrays import Array, Arrays
 from drlcouple.system.schema import suggest
 
 _NOTHING = Part("nothing", (1,))  # a constant zero, for networks that need an input
+_common_type = functools.cache(functools.partial(np.result_type, np.float32))
 
 
 class Pick:
@@ -120,7 +122,7 @@ class Observer:
             arrays += [controls[name] for name in sorted(controls)]
         arrays = arrays or [np.zeros((), np.float32)]
         # Single precision only where it loses nothing: a small change may ride on a large value.
-        dtype = np.result_type(np.float32, *(array.dtype for array in arrays))
+        dtype = _common_type(*[array.dtype for array in arrays])
         rows = [a.reshape(agents, -1) if a.ndim else np.full((agents, 1), a) for a in arrays]
         frame: Array = np.concatenate(rows, axis=1, dtype=dtype)
         if self._settings.history == 1:

@@ -33,7 +33,8 @@ class Tally:
     def add(self, number: int, reward: Array, calm: bool) -> None:
         mean = reward.item() if len(reward) == 1 else float(reward.mean())
         self.total += mean
-        self._gains += max(mean, 0.0)
+        if mean > 0:
+            self._gains += mean
         if calm:
             if self._wild.rewards:
                 self._calm.rewards += self._wild.rewards

@@ -50,6 +50,7 @@ class Task:
         self.settings = settings = case.task
         self.interface = interface
         self._force = force
+        self._admitted: tuple[object, Actions] | None = None  # the latest solver's controls
         self.read: set[str] = set()  # the signals whose size matters
         self._shapes: dict[str, tuple[int, ...]] = {}
         if ".py" in settings.reward and not is_reference(settings.reward):
@@ -73,6 +74,8 @@ class Task:
             type(interval) in (int, float) and 0 < interval < math.inf
         ):
             raise SolverError(f"its control interval must be positive; got {interval!r:.80}")
+        if self._admitted and self._admitted[0] == hello.get("controls"):
+            return Declaration(self._admitted[1], interval)  # shared, so that they can be batched
         settings, controls = self.settings, read_controls(hello.get("controls"))
         if self.interface:
             controls = self.interface.as_trained(controls)
@@ -82,6 +85,7 @@ class Task:
             if self.interface:  # the task has fitted another solver, so this one is the odd one
                 raise SolverError(str(error)) from None
             raise
+        self._admitted = hello.get("controls"), actions
         return Declaration(actions, interval)
 
     def params(self, seed: int, purpose: str) -> dict[str, Param]:

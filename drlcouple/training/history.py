@@ -20,7 +20,7 @@ from drlcouple.task.ends import Ending
 from drlcouple.task.episode import Episode, Step
 from drlcouple.task.interface import Interface
 from drlcouple.task.listeners import Listener
-from drlcouple.task.scores import Result, Scorer
+from drlcouple.task.returns import Result, Scorer
 from drlcouple.training.validation import Outcome
 
 _RETESTS = 3

@@ -17,7 +17,7 @@ from drlcouple.store.facts import Facts
 from drlcouple.system.arrays import Arrays
 from drlcouple.task.episode import BASELINE, Controller, Plan, Purpose
 from drlcouple.task.listeners import Listener
-from drlcouple.task.scores import Result, Scorer
+from drlcouple.task.returns import Result, Scorer
 from drlcouple.task.trajectories import Trajectories
 
 _ROUNDS = 20

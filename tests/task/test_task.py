@@ -7,8 +7,8 @@ from drlcouple import Box, Choice, Error
 from drlcouple.case.reading import build_case
 from drlcouple.case.usercode import UserCode
 from drlcouple.errors import SolverError
-from drlcouple.task.divergence import DivergedError, UsualSizes, measure
 from drlcouple.task.episode import Episode, Plan
+from drlcouple.task.sizes import DivergedError, UsualSizes, measure
 from drlcouple.task.task import Task
 from drlcouple.wire.controls import describe_controls
 from running import dotted

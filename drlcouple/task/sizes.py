@@ -1,4 +1,4 @@
-"""Telling a solver that has blown up from one that has not."""
+"""Telling from the sizes of its signals that a solver has blown up."""
 
 from __future__ import annotations
 
@@ -76,7 +76,8 @@ class UsualSizes:
                     raise DivergedError(f"signal {name!r} has reached {size:.3g}", {name: size})
                 calm = False
                 continue
-            calm &= not count or size <= _UNUSUAL * self._usual(name)
+            if count and size > _UNUSUAL * math.exp(total / count):
+                calm &= size <= _UNUSUAL * self._uncontrolled.get(name, 0.0)
             updates[name] = (total + math.log(size), count + 1) if size else (total, count)
         self._logs |= updates
         return calm

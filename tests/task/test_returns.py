@@ -16,7 +16,7 @@ from drlcouple.gym import CoupledEnv
 from drlcouple.server.slots import Slots
 from drlcouple.task.ends import Cause, Judge
 from drlcouple.task.episode import BASELINE, Decision, Episode, Plan
-from drlcouple.task.scores import Result, Scorer
+from drlcouple.task.returns import Result, Scorer
 from drlcouple.task.task import Task
 from drlcouple.training.validation import Validation
 from drlcouple.wire.controls import describe_controls

@@ -1,4 +1,4 @@
-"""What an episode scores, so that neither blowing up nor leaving early pays."""
+"""An episode's return, such that neither blowing up nor leaving early pays."""
 
 from __future__ import annotations
 
