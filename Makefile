@@ -36,7 +36,7 @@ bench: .venv/installed-dev
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/lint-imports --no-logo
+	$(BIN)/lint-imports
 	$(BIN)/mypy drlcouple agents adapters/*/drlcouple_* benchmarks
 	for folder in $(sort $(dir $(wildcard examples/*/*.py))); do $(BIN)/mypy $$folder || exit; done
 
