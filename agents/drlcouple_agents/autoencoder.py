@@ -26,6 +26,7 @@ _RENEWED = 1 / 8  # of the memory, between two fits
 _MOST_AT_ONCE = 128  # frames; the cost of a fit grows with their square
 _BATCH = 64
 _JUDGED = 16  # frames of each rollout
+_SPIKE = 5.0  # times the usual deviation
 _FAINT = 0.01  # a share of the variance: weaker directions of the code are not raised to size 1
 
 
@@ -53,6 +54,7 @@ class Autoencoder(Agent):
         self.register_buffer("filled", torch.tensor(0))
         self._optimizer = self.optimizer(self.parameters())
         self._seen = 0
+        self._size = 0.0  # by which `gain` is less than the scaling's was at the last fit
         self._waiting: dict[int, Array] = {}  # raw fields, by the place that they will take
 
     def follow_scaling(self) -> None:
@@ -81,6 +83,7 @@ class Autoencoder(Agent):
         width = self.spec.observation_size
         rows = [row for s in segments for row in s.healthy_observations.reshape(-1, width)]
         error = self.error(rows[:: len(rows) // _JUDGED + 1])  # before it has learned from them
+        self._forget_spike()
         self._admit(rows)
         if len(self._waiting) > min(_RENEWED * int(self.filled), _MOST_AT_ONCE - 1):
             waiting, self._waiting = list(self._waiting.items()), {}
@@ -105,6 +108,15 @@ class Autoencoder(Agent):
         code = self.policy.compress(amplitudes)
         linear = nn.functional.pad(code, (0, amplitudes.shape[1] - code.shape[1]))
         return torch.addcmul(linear, self.policy.reach, self.decoder(code))
+
+    def _forget_spike(self) -> None:
+        """Start again if a field has proved far smaller than the first episode made it seem."""
+        _, gain, _ = self._scaling_terms()
+        before = self.gain * self._size
+        if ((before > 0) & (gain > _SPIKE * before)).any():
+            self._seen, self._waiting = 0, {}
+            for tensor in self.filled, self.gain, self.memory:
+                tensor.zero_()
 
     def _admit(self, rows: Sequence[Array]) -> None:
         """Reservoir sampling, of each mirror image of each frame."""
@@ -144,6 +156,7 @@ class Autoencoder(Agent):
         size = amplitudes.square().mean().sqrt().item() or 1.0
         policy.modes = directions.T.float() @ basis.T
         self.memory[: self.filled], self.gain = amplitudes / size, gain / size
+        self._size = size
 
     def _fit_corrections(self, steps: int) -> None:
         memory, policy = self.memory[: self.filled], self.policy

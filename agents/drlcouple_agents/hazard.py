@@ -20,11 +20,13 @@ from drlcouple_agents.rollout import Rollout
 
 _SAMPLE, _BLOW_UPS = 4096, 1024  # rows kept
 _MOST_COLUMNS = 64  # of the observation, of the action, and agents of one blow-up
+_MOST_VALUES = 1 + 2 * _MOST_COLUMNS
 _PEERS = 16  # rows on each side of a blow-up's step, if too few are at that very step
 _QUANTILES = (0.01, 0.03, 0.06, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98)
 _STRAY_SHARES = (0.05, 0.5)  # of blow-ups that a cause leaves unexplained
 # Evidence is a log-likelihood ratio, less what the best of so many values would reach by chance.
 _TO_BEGIN, _TO_GO_ON = 6.0, 2.0  # the evidence that a cause needs at the end of a run
+_FOR_A_MISS = 1.5  # and at any time, for each blow-up that has belied that cause
 # What a step like those that blew up costs, in ranges of the reward. Each further blow-up adds to
 # the evidence, so the cost rises until the policy gives way.
 _LEAST_COST, _COST_OF_EVIDENCE, _MOST_COST = 0.25, 0.15, 2.0
@@ -56,12 +58,15 @@ def _some(count: int) -> slice:
 
 
 class Hazard:
-    def __init__(self, spec: Spec, scaling: Scaling, seed: int) -> None:
+    def __init__(self, spec: Spec, scaling: Scaling, seed: int, weight: float = 1.0) -> None:
+        """`weight` is a factor on every charge."""
+        self._weight = weight
         self._continuous, self._scaling, self._seed = spec.continuous, scaling, seed
         self._sample = np.zeros((0, 0))  # of all rows, evenly: the step, then the values
         self._blown = np.zeros((0, 0))  # the blow-up's number, its step, then the values
         self._counts = np.zeros(2, int)  # of rows, and of blow-ups
         self._fitted = np.zeros(2, int)  # the same at the last fit
+        self._misses = np.zeros(_MOST_VALUES)  # by value: blow-ups that avoiding it did not stop
         self.cause: Cause | None = None
         self._prices = np.zeros(1)  # of the risk, by step; the last is that of all later ones
 
@@ -92,6 +97,9 @@ class Hazard:
                     self._counts[1] += 1
                     new = np.insert(table(rows[_some(len(rows))]), 0, self._counts[1], 1)
                     self._blown = _joined(self._blown, new)[-_BLOW_UPS:]
+                    if self.cause:
+                        miss = 1 - 2 * self.cause.risk(new[:, 2:]).max()
+                        self._misses[int(self.cause.column)] += max(miss, 0)
         if self._counts[1] > 1 and (self._counts > _REFIT * self._fitted).any():
             self._fitted = self._counts.copy()
             self._fit(progress)
@@ -105,9 +113,11 @@ class Hazard:
         evidence, cause = _likeliest(self._blown[:, 2:], starts, sample[:, 1:], peers)
         evidence -= math.log(sample.shape[1] / 4)
         needed = (_TO_GO_ON if self.cause else _TO_BEGIN) * progress**2
+        if cause:
+            needed = max(needed, min(_FOR_A_MISS * self._misses[int(cause.column)], _TO_BEGIN))
         self.cause = cause if evidence > needed else None
         cost = min(_LEAST_COST + _COST_OF_EVIDENCE * max(evidence, 0), _MOST_COST)
-        self._prices = cost * _shares(steps.astype(int), peers.sum(1) / len(sample))
+        self._prices = self._weight * cost * _shares(steps.astype(int), peers.sum(1) / len(sample))
 
     @property
     def doubtful(self) -> bool:
@@ -132,6 +142,7 @@ class Hazard:
             "blown": self._blown,
             "counts": np.array([self._counts, self._fitted]),
             "cause": np.array(self.cause or ()),
+            "misses": self._misses,
             "prices": self._prices,
         }
 
@@ -140,7 +151,7 @@ class Hazard:
             self._sample, self._blown = state["sample"].copy(), state["blown"]
             self._counts, self._fitted = state["counts"].copy()
             self.cause = Cause(*state["cause"].tolist()) if len(state["cause"]) else None
-            self._prices = state["prices"]
+            self._prices, self._misses = state["prices"], state["misses"].copy()
 
 
 def _joined(rows: Array, more: Array) -> Array:

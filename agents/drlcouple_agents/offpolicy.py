@@ -25,7 +25,9 @@ from drlcouple_agents.rollout import Rollout
 
 M = TypeVar("M", bound=nn.Module)
 Lookahead = Annotated[int, Meta(ge=1, le=100)]
-_TRIAL_EPISODES, _RESTRAINED = 20, 0.5
+_TRIAL_EPISODES, _RESTRAINED = 30, 0.5
+# A critic heeds a charge more slowly than advantages do, and replay takes back a false one.
+_RISK_WEIGHT = 3.0
 
 
 class OffPolicySettings(Settings, frozen=True):
@@ -67,7 +69,7 @@ class OffPolicy(Agent):
         self.updates = 0
         self.figures: dict[str, list[float]] = defaultdict(list)
         self._replay = Replay(settings.replay_size)
-        self._hazard = Hazard(problem.spec, problem.scaling, settings.seed)
+        self._hazard = Hazard(problem.spec, problem.scaling, settings.seed, _RISK_WEIGHT)
         self._priorities: Priorities | None = None
         self._steps, self._owed, self._on_trial = 0, 0.0, 0
         self._trailing: list[tuple[Tensor, Tensor]] = []  # (target, source)

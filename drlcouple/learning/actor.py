@@ -42,7 +42,7 @@ class Actor:
     def draw_restraint(self, rng: np.random.Generator) -> float:
         """A training episode's factor on its continuous actions. Small ones are the likelier."""
         share = restrained_share(self.policy)
-        return rng.random() ** 2 if share and rng.random() < share else 1.0
+        return rng.random() ** 3 if share and rng.random() < share else 1.0
 
     def restrain(self, action: Array, factor: float) -> Array:
         if factor == 1:

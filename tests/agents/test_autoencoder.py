@@ -145,6 +145,15 @@ def test_what_is_not_known_to_be_healthy_teaches_it_nothing(mirror):
     np.testing.assert_equal(learning.actor.weights, before.weights)
 
 
+@pytest.mark.parametrize("place", [0, 5])
+def test_one_episode_of_huge_values_does_not_spoil_the_code(mirror, place):
+    rng, learning = np.random.default_rng(0), mirror(12)
+    for number in range(10):
+        frames = bumps(rng, 21)
+        feed(learning, frames * rng.uniform(0, 1e25, (21, 1, 1)) if number == place else frames)
+    assert feed(learning, bumps(rng, 21))["reconstruction_error"] < 0.1
+
+
 def test_a_field_that_never_changes_reads_zero(mirror):
     learning, frames = mirror(6), bumps(np.random.default_rng(0), 1).repeat(61, 0)
     assert "reconstruction_error" not in feed(learning, frames)
