@@ -58,8 +58,7 @@ contains
 
   pure integer function by_seed(count)
     integer, intent(in) :: count
-    ! In runs of version 0.1, a seed's remainder by 3 only tells its purpose.
-    by_seed = 1 + modulo(episode%seed/3, count)
+    by_seed = 1 + modulo(episode%seed, count)
   end function
 
   subroutine play(start)

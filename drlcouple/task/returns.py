@@ -10,8 +10,6 @@ import msgspec
 from drlcouple.agent.experience import End
 from drlcouple.agent.rewards import Extremes, RewardRange
 
-_REMEMBERED_SEEDS = 4096
-
 
 class Result(msgspec.Struct, frozen=True):
     """All that a score needs of an episode."""
@@ -41,12 +39,16 @@ class Score(NamedTuple):
 class Scorer:
     """Each step that is missing earns the floor: less than any healthy reward, and at most zero.
 
-    `limit` is task.episode_steps, and `longest` the longest healthy episode that is known.
+    `limit` is task.episode_steps, and `longest` the longest healthy episode that is known. The
+    last so many `seeds` are remembered, to compare an episode with its other plays.
     """
 
-    def __init__(self, limit: int | None, longest: int = 0, results: Iterable[Result] = ()) -> None:
+    def __init__(
+        self, limit: int | None, longest: int = 0, results: Iterable[Result] = (), seeds: int = 4096
+    ) -> None:
         self._limit, self.longest = limit, longest
         self._extremes = Extremes()
+        self._seeds = seeds
         self._by_seed: dict[int, tuple[int, RewardRange]] = {}  # how far it got, and what it paid
         for result in results:
             self.note(result)
@@ -62,7 +64,7 @@ class Scorer:
             self._extremes = self._extremes.add(result.rewards)
         steps, rewards = self._by_seed.pop(result.seed, (0, RewardRange()))
         self._by_seed[result.seed] = max(steps, result.sound_steps), rewards | result.rewards
-        if len(self._by_seed) > _REMEMBERED_SEEDS:
+        if len(self._by_seed) > self._seeds:
             del self._by_seed[next(iter(self._by_seed))]
 
     def score(self, result: Result, known: RewardRange) -> Score:

@@ -45,7 +45,7 @@ class History(Listener):
         self._returns: deque[float] = deque(maxlen=20)
         limit = run.header.case["task"]["episode_steps"]
         # One for each slot, so that no score depends on timing.
-        self._scorers: dict[int, Scorer] = defaultdict(lambda: Scorer(limit))
+        self._scorers: dict[int, Scorer] = defaultdict(lambda: Scorer(limit, seeds=0))
         self._unscored: deque[tuple[Scorer, Result, dict[str, object]]] = deque()
         self._started = 0.0
         last = self._read_episodes()

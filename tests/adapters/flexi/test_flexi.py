@@ -133,15 +133,15 @@ def test_a_constant_cs_reproduces_stock_flexi_exactly(flexi, cs):
 def test_a_state_keeps_the_history_of_its_forcing(flexi):
     (flexi.folder / flexi.stock("state-3.h5", 1, 0.1)).rename(flexi.folder / "forced.h5")
     expected = flexi.state(flexi.stock("forced.h5", 1, 0.1))
-    with flexi.running("parameter.ini", "--train", "state-4.h5", "forced.h5"):
+    with flexi.running("parameter.ini", "--train", "state-4.h5", "forced.h5", *STATES[-2:]):
         flexi.play([0.2], seed=0)
-        assert np.array_equal(flexi.solution([0.1], seed=3), expected)
+        assert np.array_equal(flexi.solution([0.1], seed=1), expected)
 
 
 def test_a_reset_replays_bit_for_bit_even_after_a_blow_up(flexi):
     with flexi.running():
         first = flexi.solution(CS)
-        flexi.play([0.3], seed=3)
+        flexi.play([0.3], seed=1)
         assert np.array_equal(flexi.solution(CS), first)
         assert flexi.end is None
         flexi.play([0.0], perturbation=1000.0)
@@ -153,7 +153,7 @@ def test_seeds_choose_states_and_only_tests_see_the_test_state(flexi):
     states = {n: flexi.state(f"state-{n}.h5") for n in (3, 4, 5, 8)}
 
     def chosen(purpose):
-        starts = [flexi.solution(seed=seed, purpose=purpose) for seed in range(0, 12, 3)]
+        starts = [flexi.solution(seed=seed, purpose=purpose) for seed in range(4)]
         return [n for start in starts for n in states if np.array_equal(states[n], start)]
 
     with flexi.running():
@@ -217,10 +217,9 @@ def test_the_credit_ranks_what_each_elements_cs_does(flexi):
     velocity = task.velocity_of(plain["solution"])
     rates = task.sensitivity(velocity, start["position"], modes(plain["solution"]), slope)
     predicted = rates[::4] * (0.12**2 - 0.1**2)
-    # The estimate leaves out transport and the elements' faces. So its excess depends on the flow,
-    # and test_hit.py holds it to the scheme's own model term on flows that are fixed.
-    assert np.corrcoef(found, predicted)[0, 1] > 0.6
-    assert 1 < sum(predicted) / sum(found) < 5
+    # The estimate leaves out transport and the elements' faces, and is this much too large here.
+    assert np.corrcoef(found, predicted)[0, 1] == pytest.approx(0.89, abs=0.03)
+    assert sum(predicted) / sum(found) == pytest.approx(3.22, rel=0.05)
 
 
 def test_states_of_a_lower_degree_are_interpolated(flexi, any_degree):
