@@ -6,7 +6,6 @@ A file's *place* is its path from the case's folder, or its absolute path if it 
 from __future__ import annotations
 
 import contextlib
-import glob
 import itertools
 import os
 import re
@@ -16,6 +15,7 @@ from pathlib import Path
 
 from drlcouple.case import mentions
 from drlcouple.case.imports import is_installed
+from drlcouple.case.lookup import Lookup, is_incidental
 from drlcouple.case.settings import Case
 from drlcouple.errors import Error
 from drlcouple.system.folders import belongs
@@ -54,11 +54,12 @@ def solver_files(case: Case) -> Files:
     if any("{case}" in word for word in case.solver_words()):
         # A script may look beside itself for an argument, and Python for the module after -m.
         values = [value for value in case.task.fixed_params.values() if isinstance(value, str)]
-        words = mentions.in_words([*case.solver_words(), *values], script=case.folder in named)
+        words = mentions.in_command([*case.solver_words(), *values], {})
+        words.script = words.builds_paths = case.folder in named
         search.follow(words, Path("case.toml"), [], "[solver]")
     for command, name in itertools.pairwise(case.solver_words()):
         if command == "gym" and ":" in name:  # Gymnasium imports the module before the colon
-            module = mentions.in_words([name.partition(":")[0]], script=True)
+            module = mentions.Mentions(modules={name.partition(":")[0]})
             search.follow(module, Path("case.toml"), [], "solver.command")
     return search.finish()
 
@@ -92,7 +93,7 @@ class _Search:
         self._unread: deque[Path] = deque()
         self._roots: list[Path] = []  # the folders of the scripts that are started
         self._folders: set[Path] = set()
-        self._listings: dict[Path, set[str]] = {}
+        self._lookup = Lookup()
         self._count = self._bytes = 0
 
     def take_listed(self, patterns: Iterable[str]) -> None:
@@ -108,9 +109,13 @@ class _Search:
                 self._files[installations[0]] = self._case.folder / installations[0]
             elif not self._holds(named, Path()):
                 self._roots.append(place.parent)
-                found = self._glob(Path(), str(place)) if "*" in str(place) else [(place, named)]
-                for place, path in found:
-                    self.take(place, path, "the case")
+                if "*" in str(place):
+                    start = self._case.folder / place.anchor
+                    names = self._lookup.paths(start, str(place).lstrip("/"))
+                    for found, path in _located(Path(place.anchor), start, names):
+                        self.take(found, path, "the case")
+                else:
+                    self.take(place, named, "the case")
 
     def _is_installation(self, place: Path) -> bool:
         """A Python environment works only where it was made, so the run links to it."""
@@ -132,7 +137,8 @@ class _Search:
             if place not in self._folders and not inside and belongs(path):
                 self._folders.add(place)
                 for entry in sorted(path.iterdir()):
-                    self.take(place / entry.name, entry, by)
+                    if not (by and is_incidental(entry)):
+                        self.take(place / entry.name, entry, by)
         elif path.is_file():
             self._files[place] = path
             self._unread.append(place)
@@ -153,7 +159,7 @@ class _Search:
     def finish(self) -> Files:
         while self._unread:
             path = self._files[place := self._unread.popleft()]
-            found = mentions.in_file(path)
+            found = mentions.in_file(path, {})
             # Python looks for the neighbours of a linked script beside its target.
             linked = [path.resolve().parent] if path.is_symlink() else []
             self.follow(found, place, [path.parent, *linked], str(place))
@@ -163,48 +169,28 @@ class _Search:
         """Take what exists of the names in the file at `place`."""
         above = [place.parent.joinpath(*[".."] * n) for n in range(found.climbs + 1)]
         bases = dict.fromkeys([*above, *place.parents[: self._depth(place)], *self._roots])
-        looks = [(base, None) for base in bases] + [(place.parent, real) for real in beside]
-        for base, real in looks:
-            for module in sorted(found.modules):
-                for name, path in self._module(base, module, real):
+        looks = [(base, self._case.folder / base) for base in bases]
+        looks += [(place.parent, folder) for folder in beside]
+        modules = found.possible_modules()
+        patterns = [pattern for pattern in found.paths() if not pattern.startswith("/")]
+        for base, folder in dict.fromkeys(looks):
+            names = [name for module in modules for name in self._lookup.module(folder, module)]
+            for name, path in _located(base, folder, names):
+                self.take(name, path, by)
+            names = [name for pattern in patterns for name in self._lookup.paths(folder, pattern)]
+            for name, path in _located(base, folder, names):
+                around = any(self._holds(path, inner) for inner in (Path(), place.parent))
+                if not around and (found.builds_paths or path.is_file()):
                     self.take(name, path, by)
-            for pattern in sorted(found.paths()):
-                for name, path in self._glob(base, pattern, real):
-                    around = any(self._holds(path, inner) for inner in (Path(), place.parent))
-                    if not around and (found.builds_paths or path.is_file()):
-                        self.take(name, path, by)
 
     @staticmethod
     def _depth(place: Path) -> int:
         """How many of its parents lie within the case's folder."""
         return 0 if place.is_absolute() or ".." in place.parts else len(place.parts)
 
-    def _module(self, base: Path, module: str, real: Path | None) -> Iterator[tuple[Path, Path]]:
-        """A package is taken whole, since its modules are often imported by computed names."""
-        name = module.lstrip(".")
-        prefix = "../" * max(0, len(module) - len(name) - 1)
-        for part in name.split("."):
-            prefix += part
-            for ending in (".py", ".so", ".*.so"):
-                yield from self._glob(base, prefix + ending, real)
-            for place, path in self._glob(base, f"{prefix}/__init__.py", real):
-                yield place.parent, path.parent
-            prefix += "/"
 
-    def _glob(
-        self, base: Path, pattern: str, real: Path | None = None
-    ) -> Iterator[tuple[Path, Path]]:
-        """`real` is the folder to look in, if that is not the one at the place `base`."""
-        folder = real or self._case.folder / base
-        if folder not in self._listings:
-            self._listings[folder] = {".", ".."}
-            with contextlib.suppress(OSError):
-                self._listings[folder] |= {entry.name for entry in folder.iterdir()}
-        first = pattern.partition("/")[0]
-        if first not in self._listings[folder] and not glob.has_magic(first):
-            return  # as for nearly every text, which spares a network file system the question
-        # One level for each *, so that no pattern searches a whole tree.
-        for name in sorted(glob.glob(pattern, root_dir=folder)):  # noqa: PTH207
-            path = folder / name
-            if not (is_installed(path) and not is_installed(folder)):
-                yield Path(os.path.normpath(base / name)), path
+def _located(base: Path, folder: Path, names: Iterable[str]) -> Iterator[tuple[Path, Path]]:
+    """The place and the path of each name in `folder`, whose own place is `base`."""
+    for name in names:
+        if is_installed(folder) or not is_installed(folder / name):
+            yield Path(os.path.normpath(base / name)), folder / name

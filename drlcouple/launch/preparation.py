@@ -6,16 +6,19 @@ import logging
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from drlcouple.case.lookup import is_log_in
 from drlcouple.case.settings import Case
 from drlcouple.errors import Error
 from drlcouple.launch.cluster.hosts import find_hosts
 from drlcouple.launch.dependencies import Job, cached_result, users_files
-from drlcouple.launch.environment import solver_environment
+from drlcouple.launch.environment import CASE_VARIABLE, solver_environment
 from drlcouple.launch.partners import bridge_variables, partner_cases, partner_launch
+from drlcouple.system.cache import fingerprint
 from drlcouple.system.folders import check_links, entries, fresh_copy
 from drlcouple.system.processes import run_to_end
 
@@ -99,8 +102,8 @@ def prepare(case: Case, count: int, logs: Path, kept: Path | None = None) -> Rec
             sources = [case.path(solver.dir)] if solver.dir else []
             if read := read_in_preparing(case):  # from any of which it may have made public files
                 sources += [*read, *filter(Path.is_file, [case.folder / case.name])]
-            fresh_copy(template, partial := kept.with_name(f".{kept.name}.partial"), sources)
-            template = partial.rename(kept)
+            fresh_copy(template, unfinished := kept.with_name(f".{kept.name}.partial"), sources)
+            template = unfinished.rename(kept)
     if not (partners and template):
         return Recipe(case.words("command"), template, env)
     launches = {name: partner_launch(partners[name], own[name], env) for name in partners}
@@ -120,7 +123,8 @@ def _job(case: Case, source: Path | None, env: Mapping[str, str]) -> Job:
     own = {name: case.original.expand(str(value)) for name, value in case.solver.env.items()}
     listed = (str(path) for glob in case.solver.inputs for path in case.found(glob))
     words = [*case.words("prepare"), *listed, *own.values()]
-    return Job(words, [source] if source else [], {**env, **own}, case.folder)
+    env = {**env, CASE_VARIABLE: str(case.folder), **own}
+    return Job(words, [source] if source else [], env, case.folder)
 
 
 def _prepared(
@@ -130,10 +134,11 @@ def _prepared(
     settings = solver.prepare, solver.ranks, solver.env, solver.build, inside
     # An environment and an adapter each lie in a folder that is named after all that made them.
     tools = env.get("CONDA_PREFIX"), solver.build and env.get("CMAKE_PREFIX_PATH")
-    inputs: list[str | Path] = [repr((settings, tools)), *job.copied]
-    inputs += [path for glob in solver.inputs for path in case.matches("solver.inputs", glob)]
     named = (Path(word) for word in command if word.startswith(f"{case.folder}{os.sep}"))
-    inputs += [path for path in named if path.exists()]
+    given = [*job.copied, *filter(Path.exists, named)]
+    inputs: list[str | Path] = [repr((settings, tools))]
+    inputs += [fingerprint(given, ignored=partial(is_log_in, case.folder))]
+    inputs += [path for glob in solver.inputs for path in case.matches("solver.inputs", glob)]
 
     def make(folder: Path) -> None:
         log.info("Preparing the case. This is reused while its inputs are unchanged.")

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from drlcouple.case.lookup import is_log_in
 from drlcouple.case.needs import Files, place_of, solver_files, task_files
 from drlcouple.case.settings import Case
 from drlcouple.launch.partners import partner_cases
@@ -59,7 +60,9 @@ def digests(files: Files) -> dict[str, str]:
 
 
 def _prepared_from(case: Case) -> list[Path]:
-    paths = [case.path(case.solver.dir)] if case.solver.dir else []
+    source = case.path(case.solver.dir)
+    copied = files_in(source) if case.solver.dir and source.is_dir() else []
+    paths = [file for file in copied if not is_log_in(case.folder, file)]
     paths += [path for glob in case.solver.inputs for path in case.found(glob)]
     for solver in (case, *partner_cases(case).values()):
         paths += [Path(w) for w in solver.words("prepare") if w.startswith(f"{case.folder}/")]

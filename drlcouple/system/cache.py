@@ -106,13 +106,15 @@ def _size(folder: Path) -> int:
     return total
 
 
-def fingerprint(inputs: Iterable[str | Path]) -> str:
+def fingerprint(inputs: Iterable[str | Path], ignored: Callable[[Path], bool] | None = None) -> str:
     digest = hashlib.sha256()
     for item in inputs:
         if isinstance(item, str):
             digest.update(repr(item).encode())
             continue
         for place, source, link, _ in entries(item.resolve(strict=True)):
+            if ignored and ignored(item / place):
+                continue
             if link or (source.is_dir() and not any(source.iterdir())):
                 digest.update(repr((str(place), link)).encode())
             elif source.is_file():

@@ -1,0 +1,67 @@
+"""Which files in a folder a mentioned path or module stands for."""
+
+from __future__ import annotations
+
+import fnmatch
+import functools
+import glob
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from drlcouple.system.folders import belongs
+
+# Not OpenFOAM's log.blockMesh, which makes an Allrun skip that tool.
+_LOG = re.compile(r"log(\.txt)?|.*\.log|(slurm-.*|nohup)\.(out|err)")
+
+
+def is_incidental(path: Path) -> bool:
+    """Logs and runs come and go beside a case, so a wildcard or a folder does not bring them."""
+    return not belongs(path) if path.is_dir() else bool(_LOG.fullmatch(path.name))
+
+
+def is_log_in(folder: Path | None, path: Path) -> bool:
+    """Shells and Slurm write theirs into the case's folder, which may also be solver.dir."""
+    return path.parent == folder and path.is_file() and is_incidental(path)
+
+
+class Lookup:
+    """Names are returned as paths from the folder. Each folder is listed once."""
+
+    def __init__(self) -> None:
+        self.listing = functools.cache(_listing)
+
+    def paths(self, folder: Path, pattern: str) -> list[str]:
+        """One level for each *, so that no pattern searches a whole tree."""
+        first, listing = pattern.partition("/")[0], self.listing(folder)
+        if first not in listing and not (glob.has_magic(first) and fnmatch.filter(listing, first)):
+            return []  # as for nearly every text, which spares a network file system the question
+        names = sorted(glob.glob(pattern, root_dir=folder))  # noqa: PTH207
+        return [name for name in names if not _by_chance(folder, pattern, name)]
+
+    def module(self, folder: Path, module: str) -> Iterator[str]:
+        """A package is taken whole, since its modules are often imported by computed names."""
+        name = module.lstrip(".")
+        prefix = "../" * max(0, len(module) - len(name) - 1)
+        for part in name.split("."):
+            prefix += part
+            for ending in (".py", ".so", ".*.so"):
+                yield from self.paths(folder, prefix + ending)
+            for file in self.paths(folder, f"{prefix}/__init__.py"):
+                yield file.removesuffix("/__init__.py")
+            prefix += "/"
+
+
+def _by_chance(folder: Path, pattern: str, name: str) -> bool:
+    for wanted, part in zip(Path(pattern).parts, Path(name).parts, strict=True):
+        folder /= part
+        if wanted != part and is_incidental(folder):
+            return True
+    return False
+
+
+def _listing(folder: Path) -> set[str]:
+    try:
+        return {".", "..", *(entry.name for entry in folder.iterdir())}
+    except OSError:
+        return set()
