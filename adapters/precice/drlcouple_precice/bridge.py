@@ -17,7 +17,7 @@ import drlcouple
 from drlcouple.case.precice import Orders
 from drlcouple.errors import Error
 from drlcouple_precice.configuration import Configuration
-from drlcouple_precice.coupling import Coupling
+from drlcouple_precice.coupling import Coupling, params_handed_on
 from drlcouple_precice.failures import Killed
 from drlcouple_precice.network import Network
 from drlcouple_precice.standby import Standby
@@ -44,7 +44,10 @@ def serve(orders: Orders, network: Network) -> None:
             with standby.take() as coupling:
                 facts = {"seed": 0, "purpose": "train", "params": orders.params}
                 translation.begin(coupling.begin(facts))
-        with drlcouple.connect(translation.boxes(), interval=config.interval) as link:
+        params = params_handed_on(orders)
+        with drlcouple.connect(
+            translation.boxes(), interval=config.interval, params=params
+        ) as link:
             try:
                 for episode in link:
                     output = episode.params.get("output")

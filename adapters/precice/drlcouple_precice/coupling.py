@@ -45,6 +45,14 @@ def _placeholders(launch: Launch) -> set[str]:
     return {name for text in texts for name in _PLACEHOLDER.findall(text)}
 
 
+def params_handed_on(orders: Orders) -> list[str] | None:
+    """The names of those that reach a partner, or None if {episode} hands on every one."""
+    wanted = {name for launch in orders.launches.values() for name in _placeholders(launch)}
+    if "episode" in wanted:
+        return None
+    return sorted(name.removeprefix("params.") for name in wanted if name.startswith("params."))
+
+
 class Coupling:
     """Starts as much as can be started before the episode is known; `begin` does the rest."""
 
@@ -152,13 +160,6 @@ class Coupling:
 
     def begin(self, episode: Mapping[str, Any]) -> Arrays:
         """The state at the start. No partner's `initialize` returns before the file is written."""
-        # `output` is the bridge's own, and {episode} hands on every parameter.
-        for name in () if "episode" in self._wanted else episode["params"]:
-            if name != "output" and f"params.{name}" not in self._wanted:
-                raise Error(
-                    f"no partner gets the parameter {name!r}. Put {{params.{name}}} or {{episode}} "
-                    "in a partner's command or env, or remove it from the task"
-                )
         if self._wanted:
             (self._own / "episode.json").write_text(json.dumps(episode))
             for name in self._orders.launches:

@@ -420,9 +420,22 @@ def test_bad_start_stops_the_run_with_its_cause(tmp_path, command, xml, message)
 def test_parameter_that_no_partner_gets_stops_the_run(tmp_path, env):
     partners = {"A": {"command": [*INTEGRATOR, "A", "U:Y"], "env": env}}
     task = TASK | {"params": {"Re": 100, "shift": 1}}
-    with pytest.raises(Error, match="no partner gets the parameter 'Re'"):
+    with pytest.raises(Error, match=r"'Re'.* which neither the solver nor the task reads"):
         train(make_case(tmp_path, pair(), partners, task, signals=SIGNALS), tmp_path / "run")
     wait_until(lambda: not running_in(tmp_path))
+
+
+@pytest.mark.parametrize("reader", ["task", "partner"])
+def test_parameter_may_be_for_the_task_alone_or_go_into_the_episodes_file(tmp_path, reader):
+    arguments = ["--episode", "{episode}"] if reader == "partner" else []
+    partners = {"A": {"command": [*INTEGRATOR, "A", "U:Y", *arguments]}}
+    task = TASK | {"params": {"weight": 2}}
+    if reader == "task":
+        (file := tmp_path / "weighted.py").write_text(
+            "def reward(signals, controls, episode):\n    return episode.params['weight']"
+        )
+        task["reward"] = f"{file}:reward"
+    train(make_case(tmp_path, pair(), partners, task, signals=SIGNALS), tmp_path / "run")
 
 
 def test_partner_that_never_couples_is_given_up(tmp_path):
