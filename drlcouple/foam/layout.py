@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import subprocess
 from pathlib import Path
@@ -19,6 +20,8 @@ _SPIN_UP = """\
 # To start from a developed flow, let this line run the case to its endTime, uncontrolled:
 {command}
 """
+
+log = logging.getLogger(__name__)
 
 
 def times(case: Path) -> list[Path]:
@@ -46,8 +49,17 @@ def has_mesh(case: Path) -> bool:
 def parts(case: Path) -> list[Path]:
     """What a copy needs in order to run: no logs, and of the results only the latest."""
     skipped = needless_times(case) if has_mesh(case) else times(case)[1:]
-    found = (entry for entry in case.iterdir() if entry.exists() and entry not in skipped)
-    return sorted(entry for entry in found if not _NOT_INPUTS.fullmatch(entry.name))
+    found = []
+    for entry in sorted(case.iterdir()):
+        if entry in skipped or _NOT_INPUTS.fullmatch(entry.name):
+            continue
+        if entry.exists():
+            found.append(entry)
+        else:
+            log.warning(
+                "Leaving out %s, a link to %s, which does not exist.", entry, entry.readlink()
+            )
+    return found
 
 
 def setup_script(case: Path, application: str, spin_up: bool) -> str:

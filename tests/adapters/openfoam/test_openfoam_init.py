@@ -12,8 +12,9 @@ import drlcouple
 from drlcouple.case.reading import load_case
 from drlcouple.check import check_case
 from drlcouple.errors import Error
-from drlcouple.foam.layout import setup_script
+from drlcouple.foam import layout
 from drlcouple.foam.starting import init_case, init_tutorial
+from drlcouple.launch.dependencies import Job, _Search
 from drlcouple.launch.preparation import prepare
 from running import cli
 
@@ -210,7 +211,9 @@ def test_a_mesh_that_is_made_in_parallel_inside_an_if_is_gathered(plain):
         "if true; then\n  runParallel pimpleFoam\nfi\nrm -r constant\n"
     )
     plain.add("system/decomposeParDict", "numberOfSubdomains 2;")
-    assert setup_script(plain.folder, "pimpleFoam", False).endswith("exit 0\nfi\nrm -r constant\n")
+    assert layout.setup_script(plain.folder, "pimpleFoam", False).endswith(
+        "exit 0\nfi\nrm -r constant\n"
+    )
     assert "72 cells" in init_case(plain.folder)
     assert check(plain.folder).findings == []
 
@@ -226,3 +229,16 @@ def test_seeds_that_were_prepared_apart_are_one_experiment_and_leave_no_mesh(pla
     assert len({(run / "template/log.decomposePar").read_text() for run in runs}) == 2
     assert "of 2 runs" in drlcouple.report(*runs).read_text()
     assert not list(runs[0].glob("solvers/**/polyMesh"))
+
+
+def test_a_dangling_link_that_is_left_out_is_named(tmp_path, caplog):
+    (tmp_path / "system").mkdir()
+    (tmp_path / "geometry").symlink_to("../gone")
+    assert layout.parts(tmp_path) == [tmp_path / "system"]
+    assert "geometry, a link to ../gone" in caplog.text
+
+
+def test_a_tutorial_depends_on_few_files_of_the_installation(foam_env, tmp_path):
+    init_tutorial("offsetCylinder", folder := tmp_path / "case")
+    job = Job([], [folder / "coupling/setup", *layout.parts(folder)], foam_env)
+    assert len(_Search(job).files) < 150
