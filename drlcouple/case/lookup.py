@@ -6,7 +6,7 @@ import fnmatch
 import functools
 import glob
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from drlcouple.system.folders import belongs
@@ -26,30 +26,30 @@ def is_log_in(folder: Path | None, path: Path) -> bool:
 
 
 class Lookup:
-    """Names are returned as paths from the folder. Each folder is listed once."""
+    """Lists each folder once, and only then asks for a name that is in it."""
 
     def __init__(self) -> None:
         self.listing = functools.cache(_listing)
 
-    def paths(self, folder: Path, pattern: str) -> list[str]:
+    def paths(self, folder: Path, patterns: Iterable[str]) -> Iterator[Path]:
         """One level for each *, so that no pattern searches a whole tree."""
-        first, listing = pattern.partition("/")[0], self.listing(folder)
-        if first not in listing and not (glob.has_magic(first) and fnmatch.filter(listing, first)):
-            return []  # as for nearly every text, which spares a network file system the question
-        names = sorted(glob.glob(pattern, root_dir=folder))  # noqa: PTH207
-        return [name for name in names if not _by_chance(folder, pattern, name)]
+        listing = self.listing(folder)
+        for pattern in patterns:
+            first = pattern.partition("/")[0]
+            if first in listing or (glob.has_magic(first) and fnmatch.filter(listing, first)):
+                names = sorted(glob.glob(pattern, root_dir=folder))  # noqa: PTH207
+                yield from (folder / n for n in names if not _by_chance(folder, pattern, n))
 
-    def module(self, folder: Path, module: str) -> Iterator[str]:
+    def modules(self, folder: Path, modules: Iterable[str]) -> Iterator[Path]:
         """A package is taken whole, since its modules are often imported by computed names."""
-        name = module.lstrip(".")
-        prefix = "../" * max(0, len(module) - len(name) - 1)
-        for part in name.split("."):
-            prefix += part
-            for ending in (".py", ".so", ".*.so"):
-                yield from self.paths(folder, prefix + ending)
-            for file in self.paths(folder, f"{prefix}/__init__.py"):
-                yield file.removesuffix("/__init__.py")
-            prefix += "/"
+        for module in modules:
+            name = module.lstrip(".")
+            stem = "../" * max(0, len(module) - len(name) - 1)
+            for part in name.split("."):
+                stem += part
+                yield from self.paths(folder, [f"{stem}.py", f"{stem}.so", f"{stem}.*.so"])
+                yield from (file.parent for file in self.paths(folder, [f"{stem}/__init__.py"]))
+                stem += "/"
 
 
 def _by_chance(folder: Path, pattern: str, name: str) -> bool:

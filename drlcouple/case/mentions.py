@@ -45,18 +45,23 @@ class Mentions:
     climbs: int = 0  # how many folders above its own it looks
 
     def paths(self) -> list[str]:
-        """Globs: absolute, or relative to some folder."""
-        return sorted({path for text in self.texts for path in self._readings(text)})
+        """Globs from some folder. A leading slash may join them to it, as in here + "/mesh"."""
+        return sorted({path.lstrip("/") for text in self.texts for path in self._readings(text)})
+
+    def absolute_paths(self) -> list[str]:
+        """Globs from the root."""
+        texts = {os.path.expanduser(text) for text in self.texts if text.isprintable()}  # noqa: PTH111
+        return Mentions({text for text in texts if text.startswith("/")}).paths()
 
     def _readings(self, text: str) -> Iterator[str]:
         text = text.removeprefix("*/").replace("[", "[[]")  # HERE / "mesh"
         if not (text.strip("./*") and text.isprintable()):
             return
         if "*" not in text and "?" not in text:
-            yield from (text, text.lstrip("/"))  # here + "/mesh"
+            yield text
             text = f"*{text}" if re.fullmatch(r"\.[A-Za-z]\w*", text) else ""  # name + ".npz"
         if self.builds_paths and _PATTERN.search(text):
-            yield from (text, text.lstrip("/"))
+            yield text
 
     def possible_modules(self) -> list[str]:
         """With every text that could be handed to importlib."""

@@ -10,7 +10,7 @@ import itertools
 import os
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from drlcouple.case import mentions
@@ -109,13 +109,9 @@ class _Search:
                 self._files[installations[0]] = self._case.folder / installations[0]
             elif not self._holds(named, Path()):
                 self._roots.append(place.parent)
-                if "*" in str(place):
-                    start = self._case.folder / place.anchor
-                    names = self._lookup.paths(start, str(place).lstrip("/"))
-                    for found, path in _located(Path(place.anchor), start, names):
-                        self.take(found, path, "the case")
-                else:
-                    self.take(place, named, "the case")
+                start, pattern = self._case.folder / place.anchor, str(place).lstrip("/")
+                for path in self._lookup.paths(start, [pattern]) if "*" in pattern else [named]:
+                    self.take(place_of(self._case, path), path, "the case")
 
     def _is_installation(self, place: Path) -> bool:
         """A Python environment works only where it was made, so the run links to it."""
@@ -171,26 +167,17 @@ class _Search:
         bases = dict.fromkeys([*above, *place.parents[: self._depth(place)], *self._roots])
         looks = [(base, self._case.folder / base) for base in bases]
         looks += [(place.parent, folder) for folder in beside]
-        modules = found.possible_modules()
-        patterns = [pattern for pattern in found.paths() if not pattern.startswith("/")]
         for base, folder in dict.fromkeys(looks):
-            names = [name for module in modules for name in self._lookup.module(folder, module)]
-            for name, path in _located(base, folder, names):
-                self.take(name, path, by)
-            names = [name for pattern in patterns for name in self._lookup.paths(folder, pattern)]
-            for name, path in _located(base, folder, names):
+            paths = list(self._lookup.modules(folder, found.possible_modules()))
+            for path in self._lookup.paths(folder, found.paths()):
                 around = any(self._holds(path, inner) for inner in (Path(), place.parent))
                 if not around and (found.builds_paths or path.is_file()):
-                    self.take(name, path, by)
+                    paths.append(path)
+            for path in paths:
+                if is_installed(folder) or not is_installed(path):
+                    self.take(Path(os.path.normpath(base / path.relative_to(folder))), path, by)
 
     @staticmethod
     def _depth(place: Path) -> int:
         """How many of its parents lie within the case's folder."""
         return 0 if place.is_absolute() or ".." in place.parts else len(place.parts)
-
-
-def _located(base: Path, folder: Path, names: Iterable[str]) -> Iterator[tuple[Path, Path]]:
-    """The place and the path of each name in `folder`, whose own place is `base`."""
-    for name in names:
-        if is_installed(folder) or not is_installed(folder / name):
-            yield Path(os.path.normpath(base / name)), folder / name

@@ -137,21 +137,17 @@ class _Search:
 
     def _follow(self, found: mentions.Mentions, bases: Sequence[Path]) -> None:
         self.variables |= found.variables
-        bases = list(dict.fromkeys(bases))
-        paths = [path for pattern in found.paths() for path in self._paths(pattern, bases)]
+        paths = list(self._lookup.paths(Path("/"), found.absolute_paths()))
+        paths += [path for base in bases for path in self._lookup.paths(base, found.paths())]
         for path in [*paths, *self._on_search_paths(found.texts)]:
             self._take(path)
-        bases += filter(os.path.isdir, paths)  # which a script may add to its search path
-        for module in sorted(found.modules):
-            for path in self._module(module, bases):
+        # A script may add any folder that it names to its search path.
+        modules = sorted(found.modules)
+        for base in [*bases, *filter(os.path.isdir, paths), *self._modules]:
+            for path in self._lookup.modules(base, modules):
                 self._take(path, code=True)
-
-    def _paths(self, pattern: str, bases: Sequence[Path]) -> Iterator[Path]:
-        if pattern.startswith(("/", "~")):
-            pattern, bases = os.path.expanduser(pattern).lstrip("/"), [Path("/")]  # noqa: PTH111
-        for base in bases:
-            for name in self._lookup.paths(base, pattern):
-                yield Path(os.path.normpath(base / name))
+        for path in filter(None, map(_importable, modules)):
+            self._take(path, code=True)
 
     def _on_search_paths(self, words: set[str]) -> Iterator[Path]:
         for folders in (self._programs, self._libraries):
@@ -162,19 +158,8 @@ class _Search:
                         wanted.remove(name)
                         yield folder / name
 
-    def _module(self, module: str, bases: Sequence[Path]) -> Iterator[Path]:
-        for base in [*bases, *self._modules]:
-            for name in self._lookup.module(base, module):
-                yield Path(os.path.normpath(base / name))
-        top = module.partition(".")[0]
-        with contextlib.suppress(ImportError, ValueError):
-            spec = None if top in sys.stdlib_module_names else importlib.util.find_spec(top)
-            if spec and spec.origin and spec.has_location:
-                file = Path(spec.origin)  # which pip writes anew with any other of the package
-                editable = spec.submodule_search_locations and "site-packages" not in file.parts
-                yield file.parent if editable else file
-
     def _take(self, path: Path, code: bool = False) -> None:
+        path = Path(os.path.normpath(path))
         if _VOLATILE.match(str(path)):
             return
         with contextlib.suppress(OSError):  # what cannot be read here, the command cannot read
@@ -211,6 +196,18 @@ class _Search:
                 self._take(file)
             else:
                 self._date(file)
+
+
+def _importable(module: str) -> Path | None:
+    """Where this Python has it, if it is no part of Python."""
+    top = module.partition(".")[0]
+    with contextlib.suppress(ImportError, ValueError):
+        spec = None if top in sys.stdlib_module_names else importlib.util.find_spec(top)
+        if spec and spec.origin and spec.has_location:
+            file = Path(spec.origin)  # which pip writes anew with any other of the package
+            editable = spec.submodule_search_locations and "site-packages" not in file.parts
+            return file.parent if editable else file
+    return None
 
 
 def _walk(folder: Path) -> Iterator[Path]:
