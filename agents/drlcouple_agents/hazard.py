@@ -100,7 +100,7 @@ class Hazard:
                     if self.cause:
                         miss = 1 - 2 * self.cause.risk(new[:, 2:]).max()
                         self._misses[int(self.cause.column)] += max(miss, 0)
-        if self._counts[1] > 1 and (self._counts > _REFIT * self._fitted).any():
+        if self._recurring and (self._counts > _REFIT * self._fitted).any():
             self._fitted = self._counts.copy()
             self._fit(progress)
 
@@ -120,9 +120,14 @@ class Hazard:
         self._prices = self._weight * cost * _shares(steps.astype(int), peers.sum(1) / len(sample))
 
     @property
+    def _recurring(self) -> bool:
+        """Where an episode is one step, a blow-up is one bad reward and needs no more weight."""
+        return bool(self._counts[1] > 1 and self._sample[:, 0].any())
+
+    @property
     def doubtful(self) -> bool:
         """Whether blow-ups recur, but are too few yet to have shown a cause or the lack of one."""
-        return bool(1 < self._counts[1] <= _ENOUGH)
+        return self._recurring and bool(self._counts[1] <= _ENOUGH)
 
     def costs(self, observations: Array, actions: Array, steps: Array, diverged: Array) -> Array:
         """What to take from the scaled rewards of these rows."""
