@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import textwrap
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -51,6 +52,15 @@ def _failures(experiment: Experiment) -> Iterator[Finding]:
             "fault",
             "The solver ended the episode before its first step.",
             "Look at what it passes as terminated or truncated in its first exchange.",
+        )
+    sooner = (
+        t for t in experiment.bounds.values() if t.end == "truncated" and t.steps < first.steps
+    )
+    for trace in itertools.islice(sooner, 1):
+        yield Finding(
+            "note",
+            f"The solver leaves {_when(trace)}, and goes on for longer without control.",
+            "Training avoids that as it avoids a blow-up. If it is a final state, pass terminated.",
         )
     # A design that cannot be solved may say so by its value.
     suspects = [first] if experiment.task.settings.one_step else failed

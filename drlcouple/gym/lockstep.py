@@ -178,7 +178,9 @@ class Lockstep(Listener):
     def _plan(self, slot: int) -> Plan | None:
         lane = self._lanes[slot]
         key = (lane.seed, lane.number)
-        return Plan(self._purpose, key, self._horizon, self) if lane.starting else None
+        return (
+            Plan(self._purpose, key, self._horizon, self, learning=True) if lane.starting else None
+        )
 
     def decide(self, episodes: Sequence[Episode]) -> dict[Episode, Decision | None]:
         orders, self._orders = self._orders, {}

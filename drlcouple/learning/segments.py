@@ -72,10 +72,14 @@ class Segments(Listener):
             track.observation = step.observation
 
     def ended(self, episode: Episode, ending: Ending) -> None:
-        if (track := self._tracks.pop(episode, None)) and ending.end and ending.steps:
+        if (
+            (track := self._tracks.pop(episode, None))
+            and ending.end
+            and (ending.steps or ending.blamed)
+        ):
             if ending.blamed:
                 track.add(ending.blamed.sample, np.zeros(len(track.observation)))
-            self._ended.append(track.cut(episode, ending.trusted, ending.end))
+            self._ended.append(track.cut(episode, ending.trusted, ending.learned_as))
 
     def take(self) -> list[Segment]:
         """All that is new, in an order that does not depend on timing."""

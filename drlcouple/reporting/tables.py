@@ -51,6 +51,7 @@ def mean_returns(group: Group) -> list[str]:
             cells.append("–")
             continue
         mean, deviation = statistics.fmean(column), statistics.stdev(column) if column[1:] else 0
+        deviation = deviation if deviation > 1e-12 * abs(mean) else 0  # or it is only rounding
         places = 1 - math.floor(math.log10(deviation or 1))  # two digits of the deviation
         if deviation and -6 < places < 7:
             cells.append(f"{mean:,.{max(places, 0)}f} ± {deviation:,.{max(places, 0)}f}")

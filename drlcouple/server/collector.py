@@ -13,7 +13,7 @@ from drlcouple.server.slots import Slot
 from drlcouple.server.solvers import Solvers
 from drlcouple.server.unused import UnusedParams
 from drlcouple.task.ends import Cause, Ending, Judge
-from drlcouple.task.episode import Controller, Episode, Plan
+from drlcouple.task.episode import Controller, Episode, Plan, Step
 from drlcouple.task.listeners import Listener
 from drlcouple.task.task import Declaration, Task
 from drlcouple.wire.protocol import Message
@@ -23,6 +23,7 @@ Planner = Callable[[int], Plan | None]  # a slot's next episode, or None to leav
 
 class _Doubt(NamedTuple):
     episode: Episode
+    step: Step | None  # its last, which is held back too
     cause: Cause
     probe: Plan
 
@@ -31,7 +32,7 @@ class Collector:
     def __init__(self, solvers: Solvers, task: Task, max_failures: int, repeatable: bool) -> None:
         self.solvers, self.slots, self.task = solvers, solvers.slots, task
         self.episodes: dict[int, Episode] = {}  # running, by slot
-        # Those that may have blown up, while their slot plays them without control to tell.
+        # Those whose end is judged once their slot has played them without control.
         self.in_doubt: dict[int, _Doubt] = {}
         self.failures = Failures(solvers, max_failures, task.failure_advice)
         self._judge = Judge(task)
@@ -114,23 +115,27 @@ class Collector:
         if not episode.pending:
             self._unused.heard(slot.index, message.header)
         step, cause = self._judge.read(episode, message.arrays, message.header.get("end"))
-        if step:
-            episode.add(step)
-            for listener in () if slot.index in self.in_doubt else self._listeners:
-                (listener.stepped if step.number else listener.started)(episode, step)
         if cause:
-            self._end(slot, cause)
+            self._end(slot, cause, step)
+        elif step:
+            self._add(episode, step)
 
-    def _end(self, slot: Slot, cause: Cause) -> None:
+    def _add(self, episode: Episode, step: Step) -> None:
+        episode.add(step)
+        for listener in () if episode.slot in self.in_doubt else self._listeners:
+            (listener.stepped if step.number else listener.started)(episode, step)
+
+    def _end(self, slot: Slot, cause: Cause, step: Step | None = None) -> None:
         episode = self.episodes.pop(slot.index)
-        self._unused.ended(episode, cause)
+        steps = step.number if step else episode.steps
         if slot.peer:
             self.slots.move(slot, "idle")
-        if probe := self._judge.probe(episode, cause):
-            self.in_doubt[slot.index] = _Doubt(episode, cause, probe)
-            self.solvers.renew(slot, cause)  # a reset may leave some of a blow-up behind
+        if probe := self._judge.probe(episode, steps, cause):
+            self.in_doubt[slot.index] = _Doubt(episode, step, cause, probe)
+            if cause.kind == "failed":  # a reset may leave some of a blow-up behind
+                self.solvers.renew(slot, cause)
             return
-        ending = self._judge.ending(episode, cause, solver_gone=not slot.peer)
+        ending = self._close(episode, step, self._judge.without_probe(episode, steps, cause))
         if slot.index not in self.in_doubt:
             self._announce(episode, ending)
         elif not ending.end:
@@ -139,9 +144,18 @@ class Collector:
             self._decide_doubt(slot)
 
     def _decide_doubt(self, slot: Slot) -> None:
-        episode, cause, _ = self.in_doubt.pop(slot.index)
-        cause = self._judge.after_probe(episode, cause)
-        self._announce(episode, self._judge.ending(episode, cause))
+        episode, step, cause, _ = self.in_doubt.pop(slot.index)
+        cause = self._judge.after_probe(episode, step.number if step else episode.steps, cause)
+        self._announce(episode, self._close(episode, step, cause, probed=True))
+
+    def _close(
+        self, episode: Episode, step: Step | None, cause: Cause, probed: bool = False
+    ) -> Ending:
+        if step:
+            self._add(episode, step)
+        self._unused.ended(episode, cause)
+        gone = not (probed or self.slots[episode.slot].peer)
+        return self._judge.ending(episode, cause, gone)
 
     def _announce(self, episode: Episode, ending: Ending) -> None:
         for listener in (*self._listeners, self.failures):

@@ -38,11 +38,12 @@ class Failures(Listener):
         streak = self._streaks.setdefault(slot.index, {})
         count = 0 if survived else streak.get(steps, 0) + 1
         self._streaks[slot.index] = {steps: count} if steps else streak | {0: count}
-        cause = ending.cause.text or "its episode ended before the first step"
+        cause = ending.cause.text or "the solver left it before answering a control"
         if count >= self._most:
             what = f"{count} episodes in a row failed at step {ending.steps}. The last: {cause}"
             raise Error(supervisor.describe(slot, what + self._advice))
-        if ending.end and slot.state != "retired" and self.warnings.left:
+        harmless = ending.cause.kind == "excused" and slot.peer and not episode.plan.learning
+        if ending.end and not harmless and slot.state != "retired" and self.warnings.left:
             what = f"an episode ended as {ending.end} at step {ending.steps}: {cause}."
             self.warnings.warn(f"{slot}: {what}" if slot.peer else supervisor.describe(slot, what))
         # A reset that leaves a blow-up in place can only be cured by a new process.

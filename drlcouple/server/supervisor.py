@@ -15,9 +15,10 @@ from drlcouple.launch.launcher import Launcher
 from drlcouple.server.slots import Slot, Slots
 from drlcouple.system.messages import FewWarnings
 from drlcouple.system.processes import OUTSIDE_STATUSES, describe_exit
-from drlcouple.task.ends import TRIES, Cause
+from drlcouple.task.ends import Cause
 
 LINK_BROKE = Cause("lost", "its link broke")
+_TRIES = 3  # starts in a row that fail, or that are refused
 _TRIM_SECONDS = 10
 
 log = logging.getLogger(__name__)
@@ -135,7 +136,7 @@ class Launching(Supervisor):
     def refuse(self, slot: Slot, reason: str) -> None:
         """A slot whose solver is refused again and again is given up, and the others go on."""
         self._refusals[slot.index] += 1
-        if (slot.controlled or slot.index in self._proven) and self._refusals[slot.index] < TRIES:
+        if (slot.controlled or slot.index in self._proven) and self._refusals[slot.index] < _TRIES:
             self.release(slot, Cause("failed", reason), 0)
             return
         self._slots.move(slot, "retired")
@@ -174,7 +175,7 @@ class Launching(Supervisor):
         self._failed_starts[index] = 0 if slot.controlled else self._failed_starts[index] + 1
         # A program that has never worked, and has ended by itself, would only do so again.
         hopeless = index not in self._proven and status not in (None, *OUTSIDE_STATUSES)
-        if hopeless or self._failed_starts[index] >= TRIES:
+        if hopeless or self._failed_starts[index] >= _TRIES:
             if process.farewell:
                 cause = process.farewell
             elif process.greeted:

@@ -165,8 +165,11 @@ def write(folder: Path, name: str, checkpoint: Checkpoint) -> None:
     checkpoint.save(_path(folder, name))
 
 
-def recover(folder: Path) -> None:
-    """Before resuming: a checkpoint that is damaged or missing gives way to the one before it."""
+def recover(folder: Path) -> bool:
+    """Before resuming: a checkpoint that is damaged or missing gives way to the one before it.
+
+    Returns whether the best policy has, so that the last one may now be better.
+    """
     last, best = _path(folder, "last"), _path(folder, "best")
     if damage := _damage(last):
         if earlier := _damage(_previous(last)):
@@ -175,6 +178,8 @@ def recover(folder: Path) -> None:
     if (best.exists() or _previous(best).exists()) and (damage := _damage(best)):
         trajectories.remove(folder, "policy")
         _step_back(best, damage)
+        return True
+    return False
 
 
 def _step_back(path: Path, damage: str) -> None:

@@ -21,6 +21,7 @@ class Summary(msgspec.Struct, frozen=True):
     solvers: int = 0
     target_solvers: int = 0
     ends: dict[str, int] = {}
+    short: int = 0
     recent_return: float | None = None
     validation_return: float | None = None
     best_return: float | None = None

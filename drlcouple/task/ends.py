@@ -8,22 +8,27 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from drlcouple.agent.experience import End
 from drlcouple.errors import SolverError
 from drlcouple.system.arrays import Arrays
 from drlcouple.task.episode import BASELINE, Decision, Episode, Plan, Step
+from drlcouple.task.lengths import Lengths
 from drlcouple.task.returns import Result
 from drlcouple.task.sizes import DivergedError, UsualSizes, measure
 from drlcouple.task.tally import Tally
 from drlcouple.task.task import Task
 
-TRIES = 3  # of one episode, or of one solver's start
+_TRIES = 3  # of one episode
 _PROBE_STEPS = 10
 _RUNAWAY = 1.5  # growth in one step
 
 
 class Cause(NamedTuple):
-    kind: Literal["terminated", "limit", "stopped", "left", "lost", "refused", "excused", "failed"]
+    kind: Literal[
+        "terminated", "limit", "stopped", "left", "quit", "lost", "refused", "excused", "failed"
+    ]
     text: str = ""
     sizes: Mapping[str, float] = {}  # of the signals to blame; infinite if they are not finite
 
@@ -33,6 +38,7 @@ _ENDS: dict[str, End | None] = {
     "limit": "truncated",
     "stopped": None,  # by its controller
     "left": "truncated",  # the solver said so
+    "quit": "truncated",  # likewise, and it would have gone on without control
     "lost": "lost",  # from outside, unless it recurs
     "refused": "lost",  # likewise
     "excused": "lost",  # by one of our own guesses at what is too slow or too large
@@ -50,9 +56,14 @@ class Ending:
     end: End | None  # None if it does not count: it never began, or its controller stopped it
     cause: Cause
     again: bool  # whether to play the same plan once more
-    blamed: Decision | None  # the controls that made it diverge, which count as a step
+    blamed: Decision | None  # unanswered controls that made it diverge or quit: they are a step
     trusted: int  # the steps that were no run-up to a blow-up
     result: Result
+
+    @property
+    def learned_as(self) -> End | None:
+        """An agent must avoid driving the solver out as it avoids a blow-up."""
+        return "diverged" if self.cause.kind == "quit" else self.end
 
     @property
     def steps(self) -> int:
@@ -68,7 +79,8 @@ class Judge:
         self._sizes: dict[int, UsualSizes] = defaultdict(
             lambda: UsualSizes(task.settings.divergence)
         )
-        self._doubts: Counter[int] = Counter()
+        self._lengths: dict[int, Lengths] = defaultdict(Lengths)
+        self._doubts: Counter[tuple[int, str]] = Counter()
         self._tallies: dict[Episode, Tally] = defaultdict(Tally)
         self._losses: dict[Plan, list[int | None]] = defaultdict(list)  # the steps of each try
 
@@ -119,23 +131,41 @@ class Judge:
             self._tallies[episode].watch(sizes)
         return self._sizes[episode.slot].calm(sizes, episode.plan.rewarded and not uncontrolled)
 
-    def probe(self, episode: Episode, cause: Cause) -> Plan | None:
-        """The same episode without control, if that alone can tell whether it has diverged."""
-        plan, sizes = episode.plan, cause.sizes.values()
-        if not (sizes and max(sizes) < math.inf and plan.rewarded) or plan.controller is BASELINE:
-            return None
-        if plan.learning:  # where blow-ups are common, it would cost more steps than training
-            self._doubts[episode.slot] += 1
-            if self._doubts[episode.slot].bit_count() > 1:
-                return None
-        self._sizes[episode.slot].take_back()
-        steps = 2 * episode.steps + _PROBE_STEPS
-        return Plan(plan.purpose, plan.key, min(plan.horizon or steps, steps))
+    def probe(self, episode: Episode, steps: int, cause: Cause) -> Plan | None:
+        """The same episode without control, if only that can tell what is to blame.
 
-    def after_probe(self, episode: Episode, cause: Cause) -> Cause:
+        In learning ever fewer are played, or they could cost more than training.
+        """
+        plan, sizes, lengths = episode.plan, cause.sizes.values(), self._lengths[episode.slot]
+        too_large = bool(sizes) and max(sizes) < math.inf and plan.rewarded
+        early = self._may_have_quit(episode, cause) and lengths.in_doubt(steps, plan.horizon)
+        if not (too_large or early) or plan.controller is BASELINE:
+            return None
+        if plan.learning:
+            self._doubts[episode.slot, cause.kind] += 1
+            if self._doubts[episode.slot, cause.kind].bit_count() > 1:
+                return None
+        enough = 2 * steps + _PROBE_STEPS
+        if early:
+            return Plan(plan.purpose, plan.key, plan.horizon or max(enough, lengths.longest))
+        self._sizes[episode.slot].take_back()
+        return Plan(plan.purpose, plan.key, min(plan.horizon or enough, enough))
+
+    def _may_have_quit(self, episode: Episode, cause: Cause) -> bool:
+        """In validation and tests, the baseline plays the same episode anyway."""
+        eligible = episode.plan.learning and not self._task.needs_answer
+        return eligible and cause.kind == "left" and bool(episode.pending)
+
+    def after_probe(self, episode: Episode, steps: int, cause: Cause) -> Cause:
+        if cause.kind == "left":
+            return Cause("quit") if self._lengths[episode.slot].shown_early(steps) else cause
         if all(self._sizes[episode.slot].explains(*blamed) for blamed in cause.sizes.items()):
             return Cause("excused", f"{cause.text}, which counts as usual from now on")
         return cause
+
+    def without_probe(self, episode: Episode, steps: int, cause: Cause) -> Cause:
+        seems_early = self._lengths[episode.slot].seems_early(steps)
+        return Cause("quit") if seems_early and self._may_have_quit(episode, cause) else cause
 
     def ending(self, episode: Episode, cause: Cause, solver_gone: bool = False) -> Ending:
         end, computing = _ENDS[cause.kind], bool(episode.pending)
@@ -149,11 +179,11 @@ class Judge:
         if end == "lost" or (end == "diverged" and not computing):
             losses = self._losses[episode.plan]
             losses.append(episode.steps if computing and cause.kind != "excused" else None)
-            if len(losses) < TRIES:
+            if len(losses) < _TRIES:
                 return self._conclude(episode, end, cause, again=True)
-            if losses == [episode.steps] * TRIES:
+            if losses == [episode.steps] * _TRIES:
                 end = "diverged"
-                cause = Cause("failed", f"it was lost here {TRIES} times: {cause.text}")
+                cause = Cause("failed", f"it was lost here {_TRIES} times: {cause.text}")
         self._losses.pop(episode.plan, None)
         if end != "diverged" and (runaway := self._runaway(episode)):
             end, cause = "diverged", Cause("failed", f"signal {runaway!r} grows without control")
@@ -167,17 +197,22 @@ class Judge:
 
     def _conclude(self, episode: Episode, end: End | None, cause: Cause, again: bool) -> Ending:
         tally, steps = self._tallies.pop(episode, Tally()), episode.steps
-        if end != "diverged":
-            self._sizes[episode.slot].accept(tally.peaks)
-            early = (end == "truncated" and cause.kind == "left") or (end == "lost" and not again)
-            result = Result(
-                episode.seed, end, steps, early, tally.total, steps, tally.bounds(False)
-            )
-            trusted = steps if result.healthy else tally.calm_steps
-            return Ending(end, cause, again, None, trusted, result)
-        self._sizes[episode.slot].take_back()
-        blamed, total, bounds = episode.pending, tally.total - tally.late_gains, tally.bounds(True)
-        result = Result(
-            episode.seed, end, steps + 1 if blamed else steps, False, total, steps, bounds
+        sizes, lengths = self._sizes[episode.slot], self._lengths[episode.slot]
+        if end:
+            lengths.note(steps, episode.plan.controller is BASELINE, left=cause.kind == "left")
+        bounds = tally.bounds(calm_only=end == "diverged")
+        result = Result(episode.seed, end, steps, False, tally.total, steps, bounds)
+        if end == "diverged":
+            sizes.take_back()
+            steps = steps + 1 if episode.pending else steps
+            result = replace(result, steps=steps, total=tally.total - tally.late_gains)
+            return Ending(end, cause, again, episode.pending, tally.trusted_steps, result)
+        sizes.accept(tally.peaks)
+        if cause.kind == "quit":
+            result = replace(result, early=True, due=lengths.longest)
+            return Ending(end, cause, again, episode.pending, steps, result)
+        if end and not again and cause.kind not in ("terminated", "limit"):
+            result = replace(result, early=True)
+        return Ending(
+            end, cause, again, None, steps if result.healthy else tally.calm_steps, result
         )
-        return Ending(end, cause, again, blamed, tally.trusted_steps, result)

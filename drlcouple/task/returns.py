@@ -21,6 +21,7 @@ class Result(msgspec.Struct, frozen=True):
     total: float  # of its rewards, less the gains in the run-up to a blow-up
     sound_steps: int  # all but one that blew up
     bounds: tuple[float, float] | None  # of its healthy rewards
+    due: int = 0  # how long it would have lasted, if that is known without comparing
 
     @property
     def rewards(self) -> RewardRange:
@@ -74,8 +75,9 @@ class Scorer:
         if result.end == "diverged":
             missing = max(max(full, self._limit or self.longest) - result.sound_steps, 1)
         elif result.early:
-            # A limit that no episode reaches is only a cap: the solver has one of its own.
-            missing = (self.longest if self.longest == self._limit else full) - result.steps
+            # A solver may have limits of its own, so the case's says nothing of what is missing.
+            full = max(full, result.due)
+            missing = full - result.steps
         short = result.early and result.steps < (self._limit or full)
         if missing <= 0:
             return Score(result.total, short)

@@ -26,7 +26,8 @@ def _rows(now: Summary) -> dict[str, str]:
         "best": now.best_return,
         "baseline": now.baseline_return,
     }
-    failed = [f"{now.ends[end]} {end}" for end in ("diverged", "lost") if end in now.ends]
+    counts = {**now.ends, "short": now.short}
+    failed = [f"{counts[end]} {end}" for end in ("diverged", "lost", "short") if counts.get(end)]
     rows = {
         "steps": f"{now.steps}/{now.target_steps}",
         "time": f"{_clock(now.seconds)}" + (f", {_clock(left)} left" if now.steps else ""),

@@ -37,6 +37,7 @@ class History(Listener):
         self.learned = resumed.steps if resumed else 0
         self.played: Counter[int] = Counter()  # training episodes, by slot
         self.ends: Counter[str] = Counter()
+        self.short = 0  # how many the solver broke off
         self.validated: dict[str, float] = {}  # the last row
         self.known = RewardRange()  # as the learner has it
         self.waits = resumed.waits if resumed else {}
@@ -68,8 +69,7 @@ class History(Listener):
                 self._blow_ups[slot].append(self.played[slot] - 1)
             elif end != "lost":
                 self._scorers[slot].longest = max(self._scorers[slot].longest, row["steps"])
-            if end != "lost":
-                self._returns.append(row["return"])
+            self.short += row["short"]
         self.played.subtract(slot for slot in latest if latest[slot]["end"] == "lost")
         return row
 
@@ -121,10 +121,11 @@ class History(Listener):
             return
         if ending.blamed:
             self.total_steps += 1
+        if ending.blamed and ending.end == "diverged":
             self._blow_ups[episode.slot].append(episode.plan.key[-1])
         if not ending.again:
             self.played[episode.slot] += 1
-        if not (ending.end and (ending.steps or ending.end == "lost")):
+        if not (ending.end and (ending.steps or episode.pending or ending.end == "lost")):
             return
         row: dict[str, object] = {
             "episode": self.ends.total(),
@@ -150,6 +151,7 @@ class History(Listener):
             score = scorer.score(result, self.known)
             self.journal.row("episodes", row | {"return": score.value, "short": int(score.short)})
             self._unscored.popleft()
+            self.short += score.short
             if result.end != "lost":  # its return says nothing of the policy
                 self._returns.append(score.value)
                 figures = {"return": score.value, "steps": result.steps}

@@ -66,9 +66,9 @@ def train(
     if resume and out and Run.begun(out):
         with claimed(out, reuse=True):
             run = Run(out)
-            checkpoint.recover(run.folder)
+            lost_best = checkpoint.recover(run.folder)
             adopt(run, resumption(run, case, overrides, init_from, take_edits), launch)
-            _train(run, launch)
+            _train(run, launch, lost_best)
         return run
     start = Origin(written_tables(case), overrides)
     case = overridden(case, overrides) if isinstance(case, Case) else load_case(case, overrides)
@@ -95,12 +95,12 @@ def vet(
     return sources(case, code.seen(), out)
 
 
-def _train(run: Run, launch: bool) -> None:
+def _train(run: Run, launch: bool, lost_best: bool = False) -> None:
     code = run.code(case := run.case())
     facts = run.checkpoint(last=True).facts if Run.begun(run.folder) else None
     learned = facts.steps if facts else 0
     best = run.best()
-    stale = best and best.edition and best.edition != run.edition()
+    stale = lost_best or (best and best.edition and best.edition != run.edition())
     if facts and run.finished and learned >= case.agent.steps and not stale:
         log.info("%s is complete at %d steps. A larger --steps goes on.", run.folder, learned)
         return

@@ -180,6 +180,7 @@ class Trainer:
             solvers=connected,
             target_solvers=max(self._wanted, connected),
             ends=history.ends,
+            short=history.short,
             recent_return=history.recent_return,
             validation_return=self._validation.latest,
             best_return=self._validation.best,

@@ -57,7 +57,7 @@ def test_a_run_stands_alone_and_leaves_the_case_untouched(tmp_path, caplog):
 
     shutil.rmtree(case)
     assert evaluate(run.rename(tmp_path / "moved"))["return"] == 30
-    assert "seeds give only 1 distinct episode" in caplog.text
+    assert "distinct episode" not in caplog.text  # its starts differ, though its returns do not
 
 
 def test_parameters_come_back_from_a_run_as_they_went_in(tmp_path):

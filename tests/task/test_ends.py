@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from drlcouple import Error, evaluate
+from drlcouple.case.reading import load_case
+from drlcouple.check import check_case
 from drlcouple.store.run import Run
 from running import python, rows, toy, train_on
 
@@ -129,11 +131,17 @@ def test_a_signal_that_the_task_never_reads_ends_nothing_by_its_size(tmp_path):
     assert ends(train_on(igniting("u"), tmp_path / "run", **SHORT)) == ["truncated"] * 2
 
 
-def test_what_the_uncontrolled_flow_does_is_not_absurd(tmp_path):
+def test_what_the_uncontrolled_flow_does_is_not_absurd(tmp_path, caplog):
     keys = SHORT | {"task__observe": ["heat"], "agent__steps": 21}
     run = train_on(igniting(), tmp_path / "run", **keys)
     assert ends(run) == ["lost", "truncated", "truncated", "truncated"]
+    caplog.clear()
     assert {episode["end"] for episode in evaluate(run)["episodes"]} == {"truncated"}
+    assert caplog.messages[-2:] == [
+        "These 4 seeds give only 1 distinct episode.",
+        "4 of 4 episodes start as one in training did: not unseen.",
+    ]
+    assert "lost" not in caplog.text
 
 
 @pytest.mark.parametrize("command", [igniting("u"), igniting(until="6")])
@@ -170,3 +178,45 @@ with drlcouple.connect({"u": drlcouple.Box(-1, 1)}) as link:
         result = evaluate(run, episodes=2, constants=constants, overrides=overrides)
         played = [[(e["end"], e["steps"]) for e in c["episodes"]] for c in result["constants"]]
         assert played == [[("diverged", 1)] * 2, [("truncated", 6)] * 2]
+
+
+def leaving(how, length="10"):
+    """More control pays more, but above 0.5 the solver ends the episode, as it does at `length`."""
+    return python(f"""
+import drlcouple
+with drlcouple.connect({{"u": drlcouple.Box(-1, 1)}}) as link:
+    for episode in link:
+        step, u, length = 0, 0.0, {length}
+        while controls := episode.exchange(
+            {{"x": step, "reward": u - 2}}, truncated=step == length or u > 0.5
+        ):
+            step, u = step + 1, float(controls["u"])
+            if u > 0.5 and {how == "next"}:
+                break
+""")
+
+
+@pytest.mark.parametrize("limit", [None, 10])
+@pytest.mark.parametrize("how", ["next", "truncated"])
+def test_an_agent_learns_not_to_drive_the_solver_out(tmp_path, how, limit):
+    keys = {"task__episode_steps": limit, "agent__steps": 4000, "agent__validate_every": 0}
+    episodes = rows(run := train_on(leaving(how), tmp_path / "run", **keys))
+    short = [row for row in episodes[20:] if int(row["steps"]) < 10]
+    assert short and all(row["short"] == "1" and float(row["return"]) < -15 for row in short)
+    assert how != "next" or "0" in {row["steps"] for row in episodes}
+    assert {episode["steps"] for episode in evaluate(run, last=True)["episodes"]} == {10}
+
+
+def test_lengths_that_the_seed_sets_change_no_return(tmp_path, rollouts):
+    keys = {"task__episode_steps": 10, "agent__steps": 400, "agent__noise": 0.001}
+    run = train_on(leaving("next", "5 + episode.seed % 6"), tmp_path / "run", **keys)
+    result = evaluate(run, episodes=12)
+    for row in [*rows(run), *result["episodes"], *result["baseline_episodes"]]:
+        assert float(row["return"]) == pytest.approx(-2 * int(row["steps"]), rel=0.1)
+        assert int(row["short"]) == (int(row["steps"]) < 10)
+    assert "diverged" not in {segment.end for rollout in rollouts for segment in rollout}
+
+
+def test_check_notes_a_control_that_drives_the_solver_out():
+    case = load_case(None, {"solver.command": leaving("next")}, learning=False)
+    assert "leaves in step 1 of the episode with u at its upper bound" in check_case(case).text
