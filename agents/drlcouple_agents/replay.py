@@ -93,7 +93,6 @@ class Replay:
     def load_state(self, state: Arrays) -> None:
         self.added = int(state["added"])
         if self.added:
-            state = {"step": np.zeros(len(state["reward"]), int)} | state  # format 1 has none
             self._allocate({name: rows for name, rows in state.items() if name != "added"})
             for name, column in self._columns.items():
                 column[: len(self)] = state[name]

@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from drlcouple.errors import Error
 from drlcouple.system.arrays import Arrays
 
@@ -48,7 +50,10 @@ def state(arrays: Arrays, version: int) -> Arrays:
     """Format 1 had an Adam of its own, with other names for the arrays of torch's."""
     if version >= 2:
         return arrays
-    return {_torch_key(key): array for key, array in arrays.items()}
+    # Nor did its replay know at which step of an episode each row was taken.
+    replays = [key.removesuffix("reward") for key in arrays if key.endswith("replay/reward")]
+    steps = {f"{key}step": np.zeros(len(arrays[f"{key}reward"]), int) for key in replays}
+    return {_torch_key(key): array for key, array in arrays.items()} | steps
 
 
 def _torch_key(key: str) -> str:

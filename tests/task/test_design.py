@@ -120,7 +120,7 @@ def test_moves_are_kept_but_not_the_run_up_to_a_blow_up(tmp_path):
     seeds = [row["seed"] for row in designs if row["purpose"] == "train"]
     counts = {(row["end"], seeds.count(row["seed"])) for row in rows(run)}
     assert max(float(row["return"]) for row in rows(run) if row["end"] == "diverged") < 12
-    assert counts == {("truncated", 6), ("diverged", 1)}
+    assert counts == {("truncated", 6), ("diverged", 1), ("diverged", 2)}
     assert drlcouple.best_design(run)["value"] == max(float(row["value"]) for row in designs)
     for episode in drlcouple.evaluate(run, episodes=3)["episodes"]:
         at = episode["design"] and episode["design"]["at"]

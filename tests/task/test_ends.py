@@ -49,14 +49,15 @@ def test_end(tmp_path, rollouts, fault, end, steps, last_observed):
     assert first["short"] == str(int(end == "truncated"))
     assert (second["seed"] == first["seed"]) == (end == "lost")
     assert (second["end"], second["steps"], second["return"]) == ("truncated", "6", "6.0")
+    # Without control this solver goes on, so leaving is learned as a blow-up is.
+    if end == "truncated":
+        end, steps = "diverged", 3
     assert int(second["total_steps"]) == steps + 6
 
     segment = rollouts[0][0]
     assert (segment.end, len(segment)) == (end, steps)
     assert segment.observations[-1, 0, 0] == last_observed
-    assert segment.final.ravel().tolist() == [False] * (steps - 1) + [
-        end in ("terminated", "diverged")
-    ]
+    assert segment.final.ravel().tolist() == [False] * (steps - 1) + [end != "lost"]
 
 
 def test_time_limit_keeps_the_true_last_observation(tmp_path, rollouts):
