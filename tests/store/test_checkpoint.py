@@ -119,6 +119,14 @@ def test_resuming_goes_on_from_the_checkpoints_before_the_damaged_ones(run, capl
     assert Run(run).checkpoint(last=True).facts.steps == 60 and Run(run).best()
 
 
+def test_a_complete_run_validates_its_last_policy_again_if_the_best_is_damaged(run):
+    spoil(run / "best.safetensors", "weights")
+    before = (run / "validation.csv").read_text().splitlines()
+    drlcouple.train(run, resume=True)
+    *earlier, again = (run / "validation.csv").read_text().splitlines()
+    assert earlier == before and again.split(",")[:2] == before[-1].split(",")[:2]
+
+
 def test_with_no_sound_checkpoint_the_run_is_left_as_it_is(run):
     for file in run.glob("last*.safetensors"):
         spoil(file, "weights")
