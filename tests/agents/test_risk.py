@@ -96,14 +96,9 @@ def test_what_is_known_of_the_risk_survives_a_resume(tmp_path, algo):
     np.testing.assert_equal(resumed.actor.weights, whole.actor.weights)
 
 
-TIMID = pytest.mark.xfail(reason="SAC leaves the risk, but gives up too much reward for it")
-
-
-@pytest.mark.parametrize(
-    ("algo", "steps"), [("ppo", 12_000), pytest.param("sac", 4000, marks=TIMID)]
-)
-def test_a_risk_in_one_episode_of_ten_is_learned_away(algo, steps):
-    learner = hazards.trained(hazards.Overheating, 0.1, algo=algo, steps=steps, seed=100)
+@pytest.mark.parametrize("algo", ["ppo", "sac"])
+def test_a_risk_in_one_episode_of_ten_is_learned_away(algo):
+    learner = hazards.trained(hazards.Overheating, 0.1, algo=algo, steps=12_000, seed=100)
     reward, at_risk = hazards.tested(hazards.Overheating, learner.actor)
     assert at_risk == 0 and reward > 205  # no control earns 200
 
