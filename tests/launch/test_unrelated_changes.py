@@ -91,7 +91,10 @@ def test_an_installation_is_not_walked(tmp_path, looked_at, line):
 
 
 @pytest.mark.parametrize("name", ["cylinder-openfoam", "heat-precice", "hit-flexi"])
-def test_an_example_looks_at_few_files_whatever_lies_beside_it(tmp_path, looked_at, name):
+def test_an_example_looks_at_few_files_whatever_lies_beside_it(
+    tmp_path, looked_at, monkeypatch, name
+):
+    monkeypatch.delenv("FLEXI_DIR", raising=False)  # a build that is named is rightly looked at
     examples = shutil.copytree(
         EXAMPLES, tmp_path / "examples", ignore=shutil.ignore_patterns("runs")
     )

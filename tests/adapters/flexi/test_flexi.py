@@ -170,7 +170,8 @@ def test_seeds_choose_states_and_only_tests_see_the_test_state(flexi):
 def test_a_perturbation_is_noise_of_the_given_size_at_the_same_pressure(flexi):
     with flexi.running():
         plain = flexi.solution()
-        shaken = np.array([flexi.solution(seed=seed, perturbation=1e-3) for seed in (0, 1)])
+        same_state = 0, 2
+        shaken = np.array([flexi.solution(seed=seed, perturbation=1e-3) for seed in same_state])
     noise = (shaken[..., 1:4] / plain[..., 1:4] - 1).reshape(2, -1) / 1e-3
     assert np.abs(noise).max() < 1 + 1e-9
     assert noise.std(1) == pytest.approx(3**-0.5, rel=0.02)
