@@ -55,7 +55,7 @@ class Batch(NamedTuple):
     reward: Tensor
     discount: Tensor
     following: Tensor
-    doomed: Tensor  # 1 where the reward holds the penalty for a divergence
+    doomed: Tensor  # 1 where the reward holds a spike, or the penalty for a divergence
     weight: Tensor  # undoes the bias of prioritised sampling
 
 

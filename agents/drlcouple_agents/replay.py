@@ -139,7 +139,7 @@ class Replay:
         """Look up to `steps` ahead. A time limit shortens the look, and is bootstrapped through."""
         columns, last = self._columns, rows
         reward, discount = np.zeros(len(rows), np.float32), np.ones(len(rows), np.float32)
-        going = np.ones(len(rows), bool)
+        going, spiked = np.ones(len(rows), bool), np.zeros(len(rows), bool)
         for step in range(steps):
             if step:
                 successor = columns["successor"][last]
@@ -151,6 +151,7 @@ class Replay:
                 names = "observation", "action", "step", "diverged"
                 earned -= hazard.costs(*(columns[name][last] for name in names))
             reward += np.where(going, discount * earned, 0)
+            spiked |= scaling.spiked(columns["reward"][last])
             discount = np.where(going, np.where(final, 0, discount * gamma), discount)
         return Sample(
             scaling.observations(columns["observation"][rows]),
@@ -158,7 +159,7 @@ class Replay:
             reward,
             discount,
             scaling.observations(columns["following"][last]),
-            columns["diverged"][last],
+            columns["diverged"][last] | spiked,
         )
 
     def stretch(self, rows: Array, back: int, ahead: int, scaling: Scaling) -> Stretch:

@@ -85,6 +85,11 @@ class Scaling:
         earned = np.where(diverged, forever, raw + ~final * (self._gamma * self.level))
         return ((earned - self.level) / self.unit).astype(np.float32)
 
+    def spiked(self, raw: Array) -> Array:
+        """Which rewards are far worse than any that is believed."""
+        bounds = self._census.bounds
+        return raw < (bounds.worst if bounds else -math.inf)
+
     def tame(self, segment: Segment) -> Segment:
         """The run-up to a divergence earns between the floor and the best healthy reward."""
         if segment.end != "diverged" or not self.range:

@@ -8,6 +8,7 @@ import pytest
 from benchmarks import hazards
 from drlcouple.agent import Part, Scaling, Spec
 from drlcouple_agents.hazard import Hazard
+from drlcouple_agents.replay import Replay
 from drlcouple_agents.rollout import Rollout
 from teaching import answered, make_learner, saved, segment
 
@@ -108,3 +109,13 @@ def test_stray_blow_ups_in_one_episode_of_ten_leave_ppo_unharmed():
     undisturbed, uncontrolled = -0.162, -1.4
     lost = undisturbed - hazards.tested(hazards.Strays, learner.actor)[0]
     assert lost < 0.05 * (undisturbed - uncontrolled)
+
+
+def test_replay_bounds_the_lesson_of_a_spike_as_that_of_a_blow_up():
+    healthy = list(episodes(lambda *_: np.zeros(1), 30))
+    seen = np.zeros((6, 2))
+    seen[-1] = 1e4
+    spike = segment(seen, np.zeros(5), [0, 0, 0, 0, -1e4], "truncated", episode=30)
+    scaling, replay = fitted([*healthy, spike])[1], Replay(1000)
+    sample = replay.sample(replay.add(Rollout([*healthy, spike])), 3, 0.9, scaling)
+    assert np.flatnonzero(sample.doomed).tolist() == [602, 603, 604]
