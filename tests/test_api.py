@@ -93,9 +93,10 @@ def test_constant_controls_play_the_same_episodes(notebook, folder, monkeypatch)
     for name, run in zip(("first", "second"), notebook["runs"], strict=True):
         (folder / "runs" / name).symlink_to(run)
     _, compare, report = (shlex.split(block)[1:] for block in blocks("evaluation.md", "sh"))
-    held, header, *_ = command(*compare).stdout.splitlines()
+    held, *lines = command(*compare).stdout.splitlines()
+    table = [line.split() for line in lines]
     assert held.startswith("The baseline holds u = 4.")
-    assert header.split() == ["seed", "policy", "baseline", "u=3.5", "u=5"]
+    assert table[0] == ["seed", "policy", "baseline", "u=3.5", "u=5"]
     assert command(*report).stdout == "Wrote report.html\n"
 
     result = drlcouple.evaluate("runs/first", constants=[{"u": 3.5}, {"u": 5}, {"u": 4}])
